@@ -1,0 +1,84 @@
+"""What every agent takes, gives and raises."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal, Protocol
+
+from evalkit.homes.memory import Memory
+
+# Anything but "done" and "truncated" is the agent's own failure, and is graded as one.
+Stop = Literal["done", "truncated", "timeout", "turn-limit", "denied", "overflow", "crashed"]
+
+
+@dataclass(frozen=True)
+class Request:
+    """All that an agent may know of a trial."""
+
+    task_id: str
+    prompt: str
+    memory: str
+    workspace: Path | None
+    seed: int
+
+
+@dataclass(frozen=True)
+class Usage:
+    """Tokens in classes that do not overlap, whatever the provider's own convention."""
+
+    input: int = 0  # neither read from a cache nor written to one
+    output: int = 0  # reasoning included
+    cache_read: int = 0
+    cache_write: int = 0
+
+
+@dataclass(frozen=True)
+class Reply:
+    output: str = ""
+    usage: Usage | None = None
+    cost: float | None = None
+    price_source: str | None = None
+    model: str | None = None  # as the agent reports it
+    stop: Stop = "done"
+    transcript: str | None = None
+    opened: tuple[str, ...] = ()  # ids of the skills that the agent opened
+
+
+class Outage(Exception):
+    """The provider failed, not the agent. The trial is retried, and otherwise is missing data."""
+
+    def __init__(
+        self, message: str, *, retry_after: float | None = None, cost: float = 0.0
+    ) -> None:
+        super().__init__(message)
+        self.retry_after = retry_after
+        self.cost = cost  # what the failed attempt was billed
+
+
+class Agent(Protocol):
+    """Kinds subclass this for its defaults. Making one is cheap and starts nothing."""
+
+    needs_workspace: bool = False
+    secrets: tuple[str, ...] = ()  # values to blank out of everything stored
+
+    def version(self) -> str:
+        """Whatever identifies the program, short of a paid call. A change starts a new series."""
+        return ""
+
+    def place(self, memory: Memory) -> Mapping[str, bytes]:
+        """The files that deliver `memory`, by their path in the workspace."""
+        return {}
+
+    def loaded(self, memory: Memory) -> frozenset[str]:
+        """The ids of the lessons in `memory` that can reach the model."""
+        return frozenset(lesson.id for lesson in memory.lessons)
+
+    async def start(self) -> None:
+        """Get ready for trials, or raise AgentUnavailable."""
+
+    async def solve(self, request: Request, memory: Memory) -> Reply:
+        """One attempt, within the agent's timeout. Raises Outage or AgentUnavailable."""
+        ...
+
+    async def close(self) -> None:
+        """Release what `start` took."""

@@ -1,0 +1,38 @@
+"""The options that commands share, and how a result leaves the program."""
+
+import json
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from evalkit.display import Result
+
+if TYPE_CHECKING:
+    from evalkit.workflows.context import Context
+
+Json = Annotated[bool, typer.Option("--json", help="Print one JSON value.")]
+Budget = Annotated[
+    float | None, typer.Option(min=0, metavar="DOLLARS", help="Spend no more than this.")
+]
+Seed = Annotated[int, typer.Option(min=0, help="Seed for the order of trials and for the agent.")]
+DryRun = Annotated[bool, typer.Option("--dry-run", help="Say what it would buy, and buy nothing.")]
+
+
+def here() -> "Context":
+    """The project in this folder or above it. Its config is read when first needed."""
+    from evalkit.workflows.context import Context
+
+    return Context(Path.cwd(), progress=True)
+
+
+def emit(result: Result, as_json: bool) -> None:
+    if as_json:
+        print(json.dumps(result.to_json()))
+    else:
+        from rich.console import Console
+
+        console = Console()
+        console.width = console.width if console.is_terminal else 110
+        console.print(result)
+    raise typer.Exit(result.exit_code)

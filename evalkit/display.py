@@ -1,0 +1,157 @@
+"""What every workflow returns: a result that shows itself in a terminal, a notebook or JSON."""
+
+from __future__ import annotations
+
+import dataclasses
+import html
+import math
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    import pandas
+    from rich.console import Group
+
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+
+
+@dataclass(frozen=True)
+class Line:
+    """Plain text, never markup. `style` is a rich style, for terminals."""
+
+    text: str
+    style: str = ""
+
+
+@dataclass(frozen=True)
+class Table:
+    columns: Sequence[str]
+    rows: Sequence[Sequence[str | Line]]
+    wide: Sequence[str] = ()  # the columns that wrap when space runs out
+
+
+Block = str | Line | Table
+
+
+class Result:
+    """Subclasses are dataclasses that say how they read in `blocks`."""
+
+    def blocks(self) -> Iterable[Block]:
+        raise NotImplementedError
+
+    def rows(self) -> Sequence[Any]:
+        """The records behind `to_frame`."""
+        return [self.to_json()]
+
+    @property
+    def exit_code(self) -> int:
+        return 0
+
+    def to_json(self) -> Any:
+        """What `--json` prints. Fields declared with `repr=False` are left out."""
+        return plain_fields(self)
+
+    def to_frame(self) -> pandas.DataFrame:
+        import pandas
+
+        return pandas.json_normalize(plain(self.rows()), sep="_")
+
+    def __rich__(self) -> Group:
+        from rich.console import Group
+
+        return Group(*map(_for_terminal, self.blocks()))
+
+    def __str__(self) -> str:
+        from rich.console import Console
+
+        console = Console(color_system=None, force_jupyter=False, width=110)
+        with console.capture() as captured:
+            console.print(self)
+        return captured.get().rstrip()
+
+    def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
+        printer.text(str(self))
+
+    def _repr_html_(self) -> str:
+        # The classes stop a notebook from reading dollar signs as mathematics.
+        body = "".join(map(_for_notebook, self.blocks()))
+        return f'<div class="tex2jax_ignore mathjax_ignore">{body}</div>'
+
+
+def plain(value: Any) -> Any:
+    """`value` as JSON's own types. Unknown and unbounded numbers become None."""
+    if value is None or isinstance(value, str | int):
+        return value
+    if isinstance(value, float):
+        return float(value) if math.isfinite(value) else None
+    if isinstance(value, Result):
+        return value.to_json()
+    if dataclasses.is_dataclass(value):
+        return plain_fields(value)
+    if isinstance(value, Mapping):
+        return {str(key): plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [plain(item) for item in value]
+    return plain(value.tolist()) if hasattr(value, "tolist") else str(value)
+
+
+def plain_fields(record: Any) -> dict[str, Any]:
+    return {f.name: plain(getattr(record, f.name)) for f in dataclasses.fields(record) if f.repr}
+
+
+def printable(text: str) -> str:
+    """`text` without the control characters that could drive a terminal."""
+    return _CONTROL.sub("\N{REPLACEMENT CHARACTER}", text.replace("\r\n", "\n"))
+
+
+def dollars(amount: float | None, *, signed: bool = False) -> str:
+    """Money, with two significant digits below ten cents."""
+    if amount is None or not math.isfinite(amount):
+        return "unknown"
+    size = abs(amount)
+    digits = 2 if size < 5e-7 or size >= 0.1 else min(6, 1 - math.floor(math.log10(size)))
+    sign = "" if size < 5e-7 else "-" if amount < 0 else "+" if signed else ""
+    return f"{sign}${size:,.{digits}f}"
+
+
+def points(change: float) -> str:
+    """A change in a rate, in percentage points."""
+    return f"{change * 100:+z.1f}"
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def excerpt(text: str, width: int = 80) -> str:
+    line = " ".join(text.split())
+    return line if len(line) <= width else line[: width - 1].rstrip() + "…"
+
+
+def _for_terminal(block: Block) -> Any:
+    import rich.box
+    import rich.table
+    from rich.text import Text
+
+    if isinstance(block, str):
+        return Text(printable(block))
+    if isinstance(block, Line):
+        return Text(printable(block.text), style=block.style)
+    table = rich.table.Table(box=rich.box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
+    for name in block.columns:
+        wraps = name in block.wide or not block.wide
+        table.add_column(_for_terminal(name), no_wrap=not wraps, overflow="fold")
+    for row in block.rows:
+        table.add_row(*map(_for_terminal, row))
+    return table
+
+
+def _for_notebook(block: Block) -> str:
+    if not isinstance(block, Table):
+        text = html.escape(block if isinstance(block, str) else block.text)
+        return f'<div style="white-space:pre-wrap;text-align:left">{text}</div>'
+    head = "".join(f"<th>{_for_notebook(name)}</th>" for name in block.columns)
+    rows = ("".join(f"<td>{_for_notebook(cell)}</td>" for cell in row) for row in block.rows)
+    return f"<table><tr>{head}</tr>{''.join(f'<tr>{row}</tr>' for row in rows)}</table>"

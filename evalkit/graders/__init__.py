@@ -1,0 +1,1 @@
+"""A task and a reply in, a grade out."""

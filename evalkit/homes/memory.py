@@ -1,0 +1,32 @@
+"""Lessons, and what a selection of them looks like to an agent."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from evalkit.files import digest
+
+
+@dataclass(frozen=True)
+class Lesson:
+    id: str  # a hash of the wording, unique in its home
+    file: str  # relative to the home's folder
+    line: int
+    text: str  # as written
+    wording: str  # without list marks, tags, status, dates or counters
+    tokens: int
+    status: str | None = None
+    pinned: bool = False
+
+
+@dataclass(frozen=True)
+class Memory:
+    """A selection of lessons, as files and as one text. The default is no memory at all."""
+
+    lessons: tuple[Lesson, ...] = ()
+    files: Mapping[str, bytes] = field(default_factory=dict)
+    text: str = ""
+
+    @cached_property
+    def hash(self) -> str:
+        return digest(dict(self.files), self.text)

@@ -1,0 +1,1 @@
+"""Retirement and admission rules, and the ledger."""

@@ -1,0 +1,1 @@
+"""Carry out planned trials: workspaces, budget, retries and executors."""

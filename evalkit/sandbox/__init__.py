@@ -1,0 +1,1 @@
+"""Run programs that evalkit does not trust."""

@@ -1,0 +1,1 @@
+"""Arrays in, small frozen results out. No I/O."""

@@ -1,0 +1,1 @@
+"""The journal, the DuckDB schema and all SQL."""

@@ -1,0 +1,1 @@
+"""Read, draft, freeze and verify tasks."""
