@@ -30,6 +30,11 @@ class Usage:
     output: int = 0  # reasoning included
     cache_read: int = 0
     cache_write: int = 0
+    cache_write_1h: int = 0  # the part of `cache_write` kept for an hour, which costs more
+
+    @property
+    def total_input(self) -> int:
+        return self.input + self.cache_read + self.cache_write
 
 
 @dataclass(frozen=True)
@@ -48,9 +53,15 @@ class Outage(Exception):
     """The provider failed, not the agent. The trial is retried, and otherwise is missing data."""
 
     def __init__(
-        self, message: str, *, retry_after: float | None = None, cost: float = 0.0
+        self,
+        message: str,
+        *,
+        retry: bool = True,
+        retry_after: float | None = None,
+        cost: float = 0.0,
     ) -> None:
         super().__init__(message)
+        self.retry = retry
         self.retry_after = retry_after
         self.cost = cost  # what the failed attempt was billed
 

@@ -1,11 +1,16 @@
 """The `[agent]`, `[judge]` and `[price]` tables of evalkit.toml."""
 
+import re
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
 Kind = Literal[
     "local", "openai", "anthropic", "python", "command", "claude-code", "codex", "gemini", "opencode"
 ]
+
+_NEEDED = {"openai": "model", "anthropic": "model", "python": "target", "command": "command"}
+_VARIABLE = re.compile(r"[A-Za-z_]\w*")
+_PLAIN_URL = re.compile(r"https?://[^@?\s/]+(/[^?\s]*)?")
 
 
 @dataclass(frozen=True)
@@ -26,6 +31,17 @@ class AgentSettings:
     version: str | None = None  # change it to start a new series
     options: dict[str, Any] = field(default_factory=dict)
 
+    def __post_init__(self) -> None:
+        needed = _NEEDED.get(self.kind)
+        if needed and not getattr(self, needed):
+            raise ValueError(f'kind "{self.kind}" needs `{needed}`')
+        if self.timeout <= 0 or self.retries < 0:
+            raise ValueError("`timeout` must be above zero, and `retries` zero or more")
+        if not all(_VARIABLE.fullmatch(name) for name in (self.api_key_env or "A", *self.env)):
+            raise ValueError("`api_key_env` and `env` take variables' names, never their values")
+        if self.base_url and not _PLAIN_URL.fullmatch(self.base_url):
+            raise ValueError("`base_url` must be an http(s) address with no password or query")
+
 
 @dataclass(frozen=True)
 class Price:
@@ -35,3 +51,17 @@ class Price:
     output: float
     cache_read: float | None = None
     cache_write: float | None = None
+
+    def __post_init__(self) -> None:
+        if not all(0 <= rate < float("inf") for rate in self.rates):
+            raise ValueError("a price must be zero or more")
+
+    @property
+    def rates(self) -> tuple[float, ...]:
+        """For uncached input, output, cache reads and cache writes."""
+        cached = (self.cache_read, self.cache_write)
+        return self.input, self.output, *(self.input if rate is None else rate for rate in cached)
+
+    @property
+    def source(self) -> str:
+        return "config " + "/".join(f"{rate:.12g}" for rate in self.rates)

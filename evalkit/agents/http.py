@@ -1,0 +1,156 @@
+"""What the agents that call a model over HTTP share: the key, the request and its failures."""
+
+import json
+import os
+import re
+import time
+from contextlib import suppress
+from email.utils import parsedate_to_datetime
+from typing import TYPE_CHECKING, Any, ClassVar
+from urllib.parse import urlsplit
+
+from evalkit.agents.kinds import AgentSetup
+from evalkit.agents.protocol import Agent, Outage, Reply, Request, Stop, Usage
+from evalkit.errors import AgentUnavailable
+from evalkit.homes.memory import Memory
+
+if TYPE_CHECKING:
+    import aiohttp
+
+MAX_REPLY_BYTES = 32 * 2**20
+_OUT_OF_CREDIT = re.compile(r"insufficient_quota|credit balance is too low|billing_error", re.I)
+_OVERFLOW = re.compile(r"context.(length|size|window)|prompt is too long|too many tokens", re.I)
+
+
+class HttpAgent(Agent):
+    provider: ClassVar[str]  # as genai-prices names it
+    flavor: ClassVar[str]
+    default_url: ClassVar[str]
+    default_key_env: ClassVar[str]
+    _session: "aiohttp.ClientSession"
+
+    def __init__(self, setup: AgentSetup) -> None:
+        self.settings, self._pricing = setup.settings, setup.pricing
+        base = (self.settings.base_url or self.default_url).rstrip("/")
+        self.url = self.endpoint(base)
+        self.is_official = urlsplit(base).hostname == urlsplit(self.default_url).hostname
+        # The provider's own key goes to another server only when the config names it.
+        self._key_env = self.settings.api_key_env or (self.is_official and self.default_key_env)
+        self.key = os.environ.get(self._key_env, "").strip() if self._key_env else ""
+        self.secrets = (self.key,)
+        self._has_answered = False
+
+    def endpoint(self, base: str) -> str:
+        raise NotImplementedError
+
+    def headers(self) -> dict[str, str]:
+        raise NotImplementedError
+
+    def body(self, system: str, prompt: str) -> dict[str, Any]:
+        raise NotImplementedError
+
+    def read(self, answer: Any) -> tuple[str, Stop]:
+        raise NotImplementedError
+
+    async def start(self) -> None:
+        from urllib.request import getproxies, proxy_bypass
+
+        import aiohttp
+
+        if self._key_env and not self.key:
+            raise AgentUnavailable(f"No API key: the variable {self._key_env} is not set.")
+        # aiohttp's trust_env would look the proxy up again for every request.
+        target = urlsplit(self.url)
+        proxy = None if proxy_bypass(target.netloc) else getproxies().get(target.scheme)
+        self._session = aiohttp.ClientSession(
+            headers=self.headers(),
+            proxy=None if target.hostname in ("localhost", "127.0.0.1", "::1") else proxy,
+            connector=aiohttp.TCPConnector(limit=0),
+            cookie_jar=aiohttp.DummyCookieJar(),
+            timeout=aiohttp.ClientTimeout(total=self.settings.timeout, sock_connect=8),
+        )
+
+    async def close(self) -> None:
+        await self._session.close()
+
+    async def solve(self, request: Request, memory: Memory) -> Reply:
+        system = "\n\n".join(part for part in (self.settings.system, request.memory) if part)
+        body = {"model": self.settings.model, **self.body(system, request.prompt)}
+        if self.settings.temperature is not None:
+            body["temperature"] = self.settings.temperature
+        response, raw = await self._post(body | self.settings.options)
+        if response.status != 200:
+            return self._refusal(response, raw.decode(errors="replace"))
+        try:
+            answer = json.loads(raw)
+            output, stop = self.read(answer)
+        except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
+            raise Outage(f"unreadable reply: {raw.decode(errors='replace')}") from None
+        self._has_answered = True
+        model = str(answer.get("model") or self.settings.model)
+        usage = self._usage(answer)
+        cost, source = self._pricing.cost(usage, model)
+        if cost is None:
+            cost, source = self._pricing.cost(usage, self.settings.model)
+        return Reply(output, usage, cost, source, model, stop)
+
+    async def _post(self, body: dict[str, Any]) -> "tuple[aiohttp.ClientResponse, bytearray]":
+        import aiohttp
+
+        try:
+            async with self._session.post(self.url, json=body, allow_redirects=False) as response:
+                raw = bytearray()
+                async for chunk in response.content.iter_any():
+                    raw += chunk
+                    if len(raw) > MAX_REPLY_BYTES:
+                        raise Outage("the reply is over 32 MiB", retry=False)
+                return response, raw
+        except (aiohttp.ClientError, TimeoutError) as error:
+            reason = str(error) or f"no reply in {self.settings.timeout:g} s"
+            unreachable = aiohttp.ClientConnectorError | aiohttp.ConnectionTimeoutError
+            if isinstance(error, unreachable) and not self._has_answered:
+                raise AgentUnavailable(f"Cannot reach {self.url}: {reason}") from None
+            raise Outage(reason) from None
+
+    def _refusal(self, response: "aiohttp.ClientResponse", text: str) -> Reply:
+        status = response.status
+        message = f"HTTP {status}: {text}"
+        if status == 402 or _OUT_OF_CREDIT.search(text):
+            raise AgentUnavailable(f"The account's quota or credit is used up. {message}")
+        if status in (401, 403):
+            hint = f"Check {self._key_env}." if self._key_env else "Set `api_key_env` in [agent]."
+            raise AgentUnavailable(f"{self.url} refused the API key. {hint} {message}")
+        if status in (404, 405) or 300 <= status < 400:
+            raise AgentUnavailable(f"Check `base_url` and `model`: {self.url} gave {message}")
+        if status == 413 or (status == 400 and _OVERFLOW.search(text)):
+            # Providers do not bill a request that they reject.
+            cost, source = self._pricing.cost(Usage(), self.settings.model)
+            return Reply(usage=Usage(), cost=cost, price_source=source, stop="overflow")
+        transient = status in (408, 409, 429) or status >= 500
+        raise Outage(message, retry=transient, retry_after=_retry_after(response))
+
+    def _usage(self, answer: dict[str, Any]) -> Usage | None:
+        from genai_prices import extract_usage
+
+        try:
+            # Without the model's name, so that models outside the price table are read too.
+            found = extract_usage(
+                {"usage": answer.get("usage")}, provider_id=self.provider, api_flavor=self.flavor
+            ).usage
+        except ValueError:
+            return None
+        read, write = found.cache_read_tokens or 0, found.cache_write_tokens or 0
+        uncached = max(0, (found.input_tokens or 0) - read - write)
+        usage = Usage(
+            uncached, found.output_tokens or 0, read, write, found.cache_write_1h_tokens or 0
+        )
+        return usage if usage.total_input else None  # some servers send zeros for "not counted"
+
+
+def _retry_after(response: "aiohttp.ClientResponse") -> float | None:
+    header = response.headers.get("Retry-After", "")
+    with suppress(ValueError):
+        return float(header)
+    with suppress(ValueError):
+        return parsedate_to_datetime(header).timestamp() - time.time()
+    return None

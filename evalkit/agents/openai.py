@@ -1,0 +1,35 @@
+"""OpenAI's Chat Completions API, and the servers that copy it."""
+
+from typing import Any
+
+from evalkit.agents.http import HttpAgent
+from evalkit.agents.protocol import Stop
+
+
+class OpenAI(HttpAgent):
+    provider = "openai"
+    flavor = "chat"
+    default_url = "https://api.openai.com/v1"
+    default_key_env = "OPENAI_API_KEY"
+
+    def endpoint(self, base: str) -> str:
+        return base.removesuffix("/chat/completions") + "/chat/completions"
+
+    def headers(self) -> dict[str, str]:
+        return {"Authorization": f"Bearer {self.key}"} if self.key else {}
+
+    def body(self, system: str, prompt: str) -> dict[str, Any]:
+        messages = [{"role": "system", "content": system}] if system else []
+        body: dict[str, Any] = {"messages": [*messages, {"role": "user", "content": prompt}]}
+        if self.settings.max_tokens:
+            # OpenAI's reasoning models refuse the old name; many other servers know only that.
+            name = "max_completion_tokens" if self.is_official else "max_tokens"
+            body[name] = self.settings.max_tokens
+        return body
+
+    def read(self, answer: Any) -> tuple[str, Stop]:
+        choice = answer["choices"][0]
+        content = choice["message"].get("content") or ""
+        if not isinstance(content, str):
+            content = "".join(part.get("text", "") for part in content)
+        return content, "truncated" if choice.get("finish_reason") == "length" else "done"
