@@ -2,18 +2,12 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path
 from typing import Literal
 
 from evalkit.files import digest
+from evalkit.tasksets.folder import Folder
 
-
-@dataclass(frozen=True)
-class Folder:
-    """Files that belong to a task, with the hash of their names and content."""
-
-    path: Path
-    hash: str
+__all__ = ["Folder", "Task"]
 
 
 @dataclass(frozen=True)
@@ -36,10 +30,15 @@ class Task:
     setup: str | None = None
     check: str | None = None
     hidden: Folder | None = None  # copied over the workspace after the agent ends
+    solution: str | None = None  # a reference reply or patch, for leak checks and `doctor`
 
     @property
     def has_workspace(self) -> bool:
         return bool(self.files or self.repo or self.setup or self.check)
+
+    @property
+    def judged(self) -> bool:
+        return self.grader == "judge" or self.rubric is not None
 
     @cached_property
     def hash(self) -> str:

@@ -1,0 +1,57 @@
+"""The child process that runs patterns and users' graders, a JSON line in and a JSON line out.
+
+It runs as a script and imports nothing of evalkit, so that it starts in milliseconds.
+"""
+
+import faulthandler
+import importlib
+import json
+import os
+import re
+import sys
+from collections.abc import Coroutine
+from types import SimpleNamespace
+from typing import Any
+
+
+def search(patterns: list[str], output: str) -> tuple[bool, str]:
+    return any(re.search(pattern, output) for pattern in patterns), ""
+
+
+def call(target: str, task: dict[str, Any], output: str) -> tuple[bool, str]:
+    module, _, name = target.partition(":")
+    result = getattr(importlib.import_module(module), name)(SimpleNamespace(**task), output)
+    if isinstance(result, Coroutine):
+        import asyncio
+
+        result = asyncio.run(result)
+    passed, detail = result if isinstance(result, tuple) else (result, "")
+    if passed not in (True, False):
+        raise TypeError(f"returned {passed!r}, not True or False")
+    return bool(passed), str(detail)
+
+
+def serve(root: str, timeout: float) -> None:
+    sys.path.insert(0, root)
+    # A grader's own reads and prints must not touch the pipes, nor its forks hold them open.
+    requests, replies = os.fdopen(os.dup(0)), os.fdopen(os.dup(1), "w")
+    nowhere = os.open(os.devnull, os.O_RDWR)
+    os.dup2(nowhere, 0)
+    os.dup2(nowhere, 1)
+    if hasattr(os, "register_at_fork"):
+        os.register_at_fork(after_in_child=replies.close)
+    for line in requests:
+        job = json.loads(line)
+        # This watchdog needs no interpreter lock, so it also ends a loop inside C code.
+        faulthandler.dump_traceback_later(timeout, exit=True, file=nowhere)
+        answer: tuple[bool | None, str]
+        try:
+            answer = call(**job) if "target" in job else search(**job)
+        except (Exception, SystemExit) as error:
+            answer = None, f"the grader raised {type(error).__name__}: {error}"
+        faulthandler.cancel_dump_traceback_later()
+        print(json.dumps(answer), file=replies, flush=True)
+
+
+if __name__ == "__main__":
+    serve(sys.argv[1], float(sys.argv[2]))

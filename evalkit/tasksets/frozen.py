@@ -1,0 +1,154 @@
+"""A frozen set on disk: seal.json, tasks.jsonl and the tasks' files, all fit for git."""
+
+import dataclasses
+import hashlib
+import json
+import os
+import shutil
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from evalkit.errors import InputError
+from evalkit.files import digest
+from evalkit.tasksets.folder import Folder
+from evalkit.tasksets.task import Task
+
+FORMAT = 1
+_DEFAULTS = {field.name: field.default for field in dataclasses.fields(Task)}
+_FOLDERS = ("files", "hidden")
+_encode = json.JSONEncoder(ensure_ascii=False).encode
+# These override the repository's own rules, which could drop a file or rewrite its line endings.
+_GIT_RULES = {
+    ".gitattributes": "* -text -filter -ident -working-tree-encoding\n",
+    ".gitignore": "!*\n.DS_Store\n",
+}
+
+
+@dataclass(frozen=True)
+class FrozenSet:
+    name: str
+    hash: str
+    tasks: tuple[Task, ...]
+
+
+def seal(tasks: Sequence[Task], folder: Path) -> FrozenSet:
+    """Write `tasks` to `folder`, whole or not at all. A different set is never overwritten."""
+    folder = folder.resolve()
+    records = [_record(task, folder) for task in tasks]
+    lines = [_encode(record) for record in records]
+    seals = {
+        record["id"]: _seal_of(record) if "repo" in record else _short_hash(line)
+        for record, line in zip(records, lines, strict=True)
+    }
+    if not tasks or len(seals) < len(tasks):
+        raise InputError("a frozen set needs at least one task, and a different id for each")
+    set_hash = _set_hash(seals)
+    if folder.exists() and any(folder.iterdir()) and read_seal(folder)["hash"] != set_hash:
+        raise NameTaken(f"already holds a different set named {folder.name!r}", folder)
+    manifest = {"format": FORMAT, "hash": set_hash, "tasks": seals}
+    texts = {"tasks.jsonl": "\n".join(lines), "seal.json": json.dumps(manifest, indent=0)}
+    draft = folder.with_name(f".{folder.name}.{os.getpid()}.tmp")
+    try:
+        draft.mkdir(parents=True)
+        for name, text in (texts | _GIT_RULES).items():
+            (draft / name).write_bytes(text.rstrip("\n").encode() + b"\n")
+        for files in {f.hash: f for task in tasks for f in (task.files, task.hidden) if f}.values():
+            files.seal_into(draft / "files" / files.hash)
+        shutil.rmtree(folder, ignore_errors=True)  # the same set again: this repairs any edit
+        draft.rename(folder)
+    finally:
+        shutil.rmtree(draft, ignore_errors=True)
+    if any(task.files or task.hidden for task in tasks):
+        return load_frozen(folder)
+    return FrozenSet(folder.name, set_hash, tuple(tasks))
+
+
+class NameTaken(InputError):
+    """The folder holds another version of the set."""
+
+
+def read_seal(folder: Path) -> dict[str, Any]:
+    """The set's `hash`, and under `tasks` the seal of each task by id."""
+    path = folder / "seal.json"
+    if not path.is_file():
+        raise InputError(
+            f"no frozen set here; make one with `evalkit freeze TASKS --name {folder.name}`", folder
+        )
+    try:
+        manifest: dict[str, Any] = json.loads(path.read_bytes())
+        if manifest["format"] > FORMAT:
+            raise InputError("was frozen by a newer evalkit; upgrade to read it", path)
+        intact = manifest["hash"] == _set_hash(manifest["tasks"])
+    except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
+        intact = False
+    if not intact:
+        raise InputError("is damaged; restore it from git, or freeze under a new name", path)
+    return manifest
+
+
+def load_frozen(folder: Path) -> FrozenSet:
+    """The set in `folder`. Any edit since it was frozen is refused, naming the task."""
+    manifest = read_seal(folder)
+    pending = dict(manifest["tasks"])
+    path = folder / "tasks.jsonl"
+    folders: dict[str, Folder] = {}
+    tasks = []
+
+    def refuse(problem: str, line: int | None = None) -> InputError:
+        advice = "Restore the set, or edit its source and freeze that as a new version."
+        return InputError(f"{problem} since the set was frozen. {advice}", path, line)
+
+    for number, raw in enumerate(path.read_bytes().splitlines() if path.is_file() else (), 1):
+        if not raw.strip():
+            continue
+        try:
+            line = raw.decode("utf-8-sig" if number == 1 else "utf-8")
+            record = json.loads(line)
+            sealed = pending.pop(record["id"], None)
+            intact = sealed == _short_hash(line) or sealed == _seal_of(record)
+        except (ValueError, KeyError, TypeError, RecursionError):
+            raise refuse("this line was damaged", number) from None
+        if not intact:
+            raise refuse(f"task {record['id']!r} was {'edited' if sealed else 'added'}", number)
+        for key in _FOLDERS:
+            if name := record.get(key):
+                if name not in folders:
+                    folders[name] = Folder.read(folder / "files" / name, sealed=True)
+                if folders[name].hash != name:
+                    raise refuse(f"files/{name} of task {record['id']!r} was edited", number)
+                record[key] = folders[name]
+        if record.get("repo", "").startswith("."):
+            record["repo"] = str((folder / record["repo"]).resolve())
+        tasks.append(Task(**{k: tuple(v) if type(v) is list else v for k, v in record.items()}))
+    if pending:
+        raise refuse(f"task {next(iter(pending))!r} was removed")
+    return FrozenSet(folder.name, manifest["hash"], tuple(tasks))
+
+
+def _record(task: Task, folder: Path) -> dict[str, Any]:
+    """The fields that differ from their defaults, so that a new field changes no old hash."""
+    values = vars(task)
+    record = {name: values[name] for name, default in _DEFAULTS.items() if values[name] != default}
+    for key in _FOLDERS:
+        if key in record:
+            record[key] = record[key].hash
+    if task.repo and Path(task.repo).is_absolute():
+        record["repo"] = Path(os.path.relpath(task.repo, folder)).as_posix()
+    return record
+
+
+def _seal_of(record: Mapping[str, Any]) -> str:
+    """A commit names its own content, so where its repository lies is no part of the seal."""
+    ordered = {name: record[name] for name in _DEFAULTS if name in record} | dict(record)
+    ordered.pop("repo", None)
+    return _short_hash(_encode(ordered))
+
+
+def _short_hash(line: str) -> str:
+    return hashlib.sha256(line.encode()).hexdigest()[:16]
+
+
+def _set_hash(seals: Mapping[str, str]) -> str:
+    return digest(dict(seals.items()))
