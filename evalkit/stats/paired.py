@@ -1,0 +1,185 @@
+"""The headline comparison of two arms, on a sample whose size was fixed beforehand."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import Literal
+
+import numpy as np
+
+from evalkit.stats.bounds import NORMAL, Confidence, Floats
+from evalkit.stats.differences import TaskMeans, task_means
+from evalkit.stats.estimate import Estimate
+from evalkit.stats.sample import PairedSample
+
+Verdict = Literal["helps", "hurts", "no-difference", "undecided"]
+
+
+@dataclass(frozen=True)
+class ArmSummary:
+    """Means a task. None is unknown."""
+
+    success: float | None = None
+    cost: float | None = None
+    cost_per_success: float | None = None
+
+
+@dataclass(frozen=True)
+class PairedResult:
+    """Differences are the second arm minus the baseline."""
+
+    verdict: Verdict = "undecided"
+    tasks: int = 0  # those with at least one whole pair
+    arms: tuple[ArmSummary, ArmSummary] = (ArmSummary(), ArmSummary())
+    success: Estimate = field(default=Estimate(0.0, -1.0, 1.0))
+    p: float = 1.0
+    cost: Estimate | None = None
+    net: Estimate | None = None  # None: the verdict is on success alone
+    break_even: float | None = None  # the value of a success at which net is zero; 0 if always up
+    gained: tuple[int, ...] = ()  # task indices, largest change first
+    lost: tuple[int, ...] = ()
+    more_tasks: int | None = None  # about how many would settle an undecided verdict
+    more_repeats: int | None = None  # or further repeats of each task, if that would do
+    missing_matters: bool = False  # the verdict is undecided only because of missing trials
+    margin_dollars: float = 0.0
+    all_failed: bool = False  # no trial passed in either arm, which decides nothing
+    unpriced: int = 0  # trials of unknown cost; a few are counted at their arm's mean
+
+
+def compare_arms(sample: PairedSample, *, margin: float, alpha: float = 0.05) -> PairedResult:
+    """Compare two arms. The task, or its group, is the unit; `margin` is a change in success."""
+    means = task_means(sample)
+    if not len(means.index):
+        return PairedResult(missing_matters=len(sample.task) > 0)
+    success = means.success_change()
+    interval = success.interval(alpha)
+    net = None if means.cost is None else means.net_change(means.value)
+    margin_dollars = margin * float(means.value.mean())
+    deciding, limit = (success, margin) if net is None else (net, margin_dollars)
+    all_failed = not means.success.any()
+    verdict = "undecided" if all_failed else verdict_of(deciding.interval(alpha), limit)
+    more_tasks = more_repeats = None
+    if verdict == "undecided" and not all_failed:
+        more_tasks, more_repeats = _still_needed(sample, means, deciding, limit, alpha)
+    fragile = verdict != "undecided" and _missing_matters(sample, means, verdict, limit, alpha)
+    cost = None if means.cost is None else means.cost_change().interval(alpha)
+    return PairedResult(
+        verdict="undecided" if fragile else verdict,
+        tasks=len(means.index),
+        arms=(_summary(means, 0), _summary(means, 1)),
+        success=Estimate(interval.estimate, max(interval.low, -1.0), min(interval.high, 1.0)),
+        p=success.p(),
+        cost=cost,
+        net=None if net is None else net.interval(alpha),
+        break_even=None if cost is None else break_even(success.mean, cost.estimate),
+        gained=_largest_first(means, means.gain),
+        lost=_largest_first(means, -means.gain),
+        more_tasks=more_tasks,
+        more_repeats=more_repeats,
+        missing_matters=fragile,
+        margin_dollars=margin_dollars,
+        all_failed=all_failed,
+        unpriced=int((np.isnan(sample.cost) & ~np.isnan(sample.success)).sum()),
+    )
+
+
+def chance_of_paying(sample: PairedSample, values: Sequence[float] | Floats) -> Floats | None:
+    """For each value of a success, the confidence that net is above zero. None without costs.
+
+    It passes 0.975 where the verdict becomes `helps`, and 0.025 where it becomes `hurts`.
+    """
+    means = task_means(sample)
+    if means.cost is None:
+        return None
+    nets = (means.net_change(np.full(len(means.index), value)) for value in values)
+    return np.array([1 - net.p() / 2 if net.mean > 0 else net.p() / 2 for net in nets])
+
+
+def verdict_of(change: Estimate, margin: float) -> Verdict:
+    if change.low > 0:
+        return "helps"
+    if change.high < 0:
+        return "hurts"
+    return "no-difference" if -margin < change.low and change.high < margin else "undecided"
+
+
+def break_even(gain: float, extra_cost: float) -> float | None:
+    if abs(gain) < 1e-12:
+        return None
+    if gain > 0:
+        return max(0.0, extra_cost / gain)
+    return extra_cost / gain if extra_cost < 0 else None
+
+
+def _summary(means: TaskMeans, arm: int) -> ArmSummary:
+    success = float(means.success[:, arm].mean())
+    cost = None if means.cost is None else float(means.cost[:, arm].mean())
+    return ArmSummary(success, cost, cost / success if cost is not None and success else None)
+
+
+def _largest_first(means: TaskMeans, change: Floats) -> tuple[int, ...]:
+    moved = np.flatnonzero(change > 1e-12)
+    return tuple(means.index[moved[np.argsort(-change[moved], kind="stable")]].tolist())
+
+
+def _missing_matters(
+    sample: PairedSample, means: TaskMeans, verdict: Verdict, limit: float, alpha: float
+) -> bool:
+    """Whether the verdict changes if every missing trial went one arm's way."""
+    missing, unpriced = np.isnan(sample.success), np.isnan(sample.cost)
+    if not missing.any() and (means.cost is None or not unpriced.any()):
+        return False
+    for winner in {"helps": [0], "hurts": [1]}.get(verdict, [0, 1]):
+        wins = np.arange(2) == winner
+        cost = np.full_like(sample.cost, np.nan)
+        if means.cost is not None:
+            # A trial that ended with no bill, as at a timeout, may have been the dearest of all.
+            usual = means.cost.mean(axis=0)
+            guess = np.where(missing | wins, usual, np.nanmax(sample.cost))
+            cost = np.where(missing | unpriced, guess, sample.cost)
+        success = np.where(missing, wins, sample.success)
+        filled = task_means(replace(sample, success=success, cost=cost))
+        change = filled.success_change() if means.cost is None else filled.net_change(filled.value)
+        if verdict_of(change.interval(alpha), limit) != verdict:
+            return True
+    return False
+
+
+def _still_needed(
+    sample: PairedSample, means: TaskMeans, change: Confidence, limit: float, alpha: float
+) -> tuple[int | None, int | None]:
+    """More tasks, or more repeats, for a four in five chance of a verdict if the estimate holds."""
+    gap = max(abs(change.mean), limit - abs(change.mean))
+    if gap <= 0:
+        return None, None
+    interval, score = change.interval(alpha), NORMAL.inv_cdf(1 - alpha / 2)
+    # The allowance for unseen tasks shrinks with their number, and noise with its square root.
+    reach = max(interval.high - change.mean, change.mean - interval.low)
+    if gap == abs(change.mean):
+        reach = change.mean - interval.low if change.mean > 0 else interval.high - change.mean
+    allowance = max(0.0, reach - score * change.error)
+    score += NORMAL.inv_cdf(0.8)
+    noise = score * change.error
+    growth = ((noise + math.sqrt(noise**2 + 4 * gap * allowance)) / (2 * gap)) ** 2
+    tasks = len(means.index)
+    more_tasks = max(1, math.ceil(tasks * (growth - 1)))
+
+    within = _variance_within_tasks(sample, means) * float(np.mean(1 / means.repeats)) / tasks
+    room = (max(0.0, gap - allowance) / score) ** 2 - max(0.0, change.error**2 - within)
+    if within <= 0 or room <= 0:
+        return more_tasks, None
+    return more_tasks, max(1, math.ceil(float(means.repeats.mean()) * (within / room - 1)))
+
+
+def _variance_within_tasks(sample: PairedSample, means: TaskMeans) -> float:
+    """Of one pair's difference about its task's mean; zero when there are no repeats to tell."""
+    if means.repeats.max() == 1:
+        return 0.0
+    change = sample.success[:, 1] - sample.success[:, 0]
+    if means.cost is not None:
+        change = change * sample.value[sample.task] - (sample.cost[:, 1] - sample.cost[:, 0])
+    known = ~np.isnan(change)
+    task, change = sample.task[known], change[known]
+    counts = np.bincount(task)
+    residuals = change - np.bincount(task, change)[task] / counts[task]
+    return float(residuals @ residuals) / max(1, len(task) - int(np.count_nonzero(counts)))

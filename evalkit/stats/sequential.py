@@ -1,0 +1,120 @@
+"""Comparisons that stay valid however often they are read.
+
+Pairs on tasks taken in random order give a confidence sequence for the mean on those tasks. The
+interval shown also spans the task-level one, so repeats never stand in for more tasks.
+"""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from evalkit.stats.bounds import NORMAL, Ints
+from evalkit.stats.differences import task_means
+from evalkit.stats.estimate import Estimate
+from evalkit.stats.paired import PairedResult, compare_arms, verdict_of
+from evalkit.stats.sample import PairedSample
+
+NIGHTS = 30  # this many readings share one error rate, even if each starts a new series
+_TUNING = 10  # the boundary is tightest at about ten times this many pairs
+
+
+def level_now(pairs: int, alpha: float = 0.05) -> float:
+    """The error rate for one reading, from Robbins's normal-mixture boundary."""
+    time = max(pairs, 1) / _TUNING
+    score = math.sqrt((1 + 1 / time) * math.log((1 + time) / alpha**2))
+    return min(max(2 * NORMAL.cdf(-score), 1e-14), alpha / NIGHTS)
+
+
+def compare_so_far(sample: PairedSample, *, margin: float, alpha: float = 0.05) -> PairedResult:
+    """Like `compare_arms`, for evidence that grows. Its `p` is valid at any stopping time."""
+    tasks = compare_arms(sample, margin=margin, alpha=alpha)
+    if not tasks.tasks:
+        return tasks
+    whole = int(task_means(sample).repeats.sum())
+    pairs = compare_arms(_pair_by_pair(sample), margin=margin, alpha=level_now(whole, alpha))
+    success = _spanning(tasks.success, pairs.success)
+    cost = tasks.cost and pairs.cost and _spanning(tasks.cost, pairs.cost)
+    net = tasks.net and pairs.net and _spanning(tasks.net, pairs.net)
+    verdict = verdict_of(net, tasks.margin_dollars) if net else verdict_of(success, margin)
+    fragile = verdict != "undecided" and (tasks.missing_matters or pairs.missing_matters)
+    if fragile or tasks.all_failed:
+        verdict = "undecided"
+    more_repeats = tasks.more_repeats
+    if tasks.verdict != "undecided" and pairs.more_tasks:
+        more_repeats = math.ceil(pairs.more_tasks / tasks.tasks)
+    return replace(
+        tasks,
+        verdict=verdict,
+        success=success,
+        p=max(tasks.p, _anytime_p(pairs.p, whole)),
+        cost=cost,
+        net=net,
+        more_repeats=more_repeats if verdict == "undecided" else None,
+        missing_matters=fragile,
+    )
+
+
+def needs_more_tasks(sample: PairedSample, *, margin: float) -> bool:
+    """Whether every task has been repeated enough that only new tasks could give a verdict."""
+    repeats = task_means(sample).repeats
+    if len(repeats) < len(sample.value) or repeats.min() < 3:
+        return False
+    fixed, growing = compare_arms(sample, margin=margin), compare_so_far(sample, margin=margin)
+    if fixed.verdict != "undecided" or fixed.missing_matters or fixed.more_repeats:
+        return False
+    narrow, wide = fixed.net or fixed.success, growing.net or growing.success
+    return wide.high - wide.low <= 1.1 * (narrow.high - narrow.low)
+
+
+def shift(before: PairedSample, after: PairedSample, *, alpha: float = 0.05) -> Estimate | None:
+    """How much the second arm's advantage has changed: in dollars, or in success without costs.
+
+    Each later pair is matched with an earlier one of its task, newest first. What moves both arms
+    alike cancels. Both samples index the same tasks; None if they share none.
+    """
+    (old, old_keys), (new, new_keys) = _keyed(before), _keyed(after)
+    _, left, right = np.intersect1d(old_keys, new_keys, return_indices=True)
+    if not len(left):
+        return None
+    old, new = old[left], new[right]
+    advantages = replace(
+        after,
+        task=after.task[new],
+        success=np.hstack([np.diff(before.success[old]), np.diff(after.success[new])]),
+        cost=np.hstack([np.diff(before.cost[old]), np.diff(after.cost[new])]),
+    )
+    means = task_means(_pair_by_pair(advantages))
+    change = means.success_change() if means.cost is None else means.net_change(means.value)
+    return change.interval(level_now(len(new), alpha))
+
+
+def rows_of(sample: PairedSample, rows: Ints) -> PairedSample:
+    return replace(
+        sample, task=sample.task[rows], success=sample.success[rows], cost=sample.cost[rows]
+    )
+
+
+def _keyed(sample: PairedSample) -> tuple[Ints, Ints]:
+    """The whole pairs' rows, and for each a key made of its task and its age within that task."""
+    rows = np.flatnonzero(~np.isnan(sample.success).any(axis=1))[::-1]
+    rows = rows[np.argsort(sample.task[rows], kind="stable")]
+    task = sample.task[rows]
+    age = np.arange(len(rows)) - np.searchsorted(task, task)
+    return rows, age * len(sample.value) + task
+
+
+def _pair_by_pair(sample: PairedSample) -> PairedSample:
+    own = np.arange(len(sample.task))
+    return replace(sample, task=own, value=sample.value[sample.task], group=own)
+
+
+def _spanning(first: Estimate, second: Estimate) -> Estimate:
+    return Estimate(first.estimate, min(first.low, second.low), max(first.high, second.high))
+
+
+def _anytime_p(p: float, pairs: int) -> float:
+    """The smallest `alpha` at which `level_now` reaches `p`."""
+    time, score = pairs / _TUNING, NORMAL.inv_cdf(p / 2)
+    mixture = math.sqrt(1 + time) * math.exp(-(score**2) * time / (1 + time) / 2)
+    return min(1.0, max(mixture, p * NIGHTS))
