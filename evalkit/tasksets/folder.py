@@ -6,8 +6,8 @@ any system, and no tool takes a sealed .gitignore, CLAUDE.md or test for a live 
 
 import os
 import shutil
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal, Self
 
@@ -50,21 +50,27 @@ class Folder:
     hash: str
     sealed: bool = False
     without: frozenset[Path] = frozenset()
+    only: frozenset[Path] = frozenset()
 
     @classmethod
     def read(
-        cls, path: Path, *, sealed: bool = False, without: frozenset[Path] = frozenset()
+        cls,
+        path: Path,
+        *,
+        sealed: bool = False,
+        without: frozenset[Path] = frozenset(),
+        only: frozenset[Path] = frozenset(),
     ) -> Self:
-        """Hash the folder at `path`, leaving out the resolved paths in `without`."""
-        path = path.resolve()
-        entries = cls(path, "", sealed, without).entries()
-        hashes = [digest(entry.name, entry.kind, entry.read()) for entry in entries]
-        return cls(path, digest(hashes), sealed, without)
+        """Hash the folder at `path`: all but `without`, or just `only`, both resolved paths."""
+        folder = cls(path.resolve(), "", sealed, without, only)
+        hashes = [digest(entry.name, entry.kind, entry.read()) for entry in folder.entries()]
+        return replace(folder, hash=digest(hashes))
 
     def entries(self) -> list[Entry]:
         entries: list[Entry] = []
         size = 0
-        for source in self._leaves(self.path, MAX_DEPTH):
+        top = self.only or (self.path.iterdir() if self.path.is_dir() else ())
+        for source in self._leaves(top, MAX_DEPTH):
             name = source.relative_to(self.path).as_posix()
             if not self.sealed:
                 entries.append(Entry(name, self._kind(source), source))
@@ -100,14 +106,14 @@ class Folder:
                 shutil.copyfile(entry.source, target)
                 target.chmod(0o755 if entry.kind == "executable" else 0o644)
 
-    def _leaves(self, folder: Path, depth: int) -> Iterator[Path]:
+    def _leaves(self, paths: Iterable[Path], depth: int) -> Iterator[Path]:
         if not depth:
             raise InputError(f"has folders nested more than {MAX_DEPTH} deep", self.path)
-        for path in folder.iterdir() if folder.is_dir() else ():
+        for path in paths:
             if path.name in _LITTER or path in self.without:
                 continue
             if path.is_dir() and not path.is_symlink() and any(path.iterdir()):
-                yield from self._leaves(path, depth - 1)
+                yield from self._leaves(path.iterdir(), depth - 1)
             else:
                 yield path
 

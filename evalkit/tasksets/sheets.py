@@ -1,0 +1,102 @@
+"""CSV, xlsx and Parquet as numbered rows of cells."""
+
+import csv
+import datetime
+import glob
+import io
+import itertools
+import re
+import warnings
+import zipfile
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from evalkit.errors import InputError
+from evalkit.tasksets.documents import MAX_BYTES
+
+MAX_ROWS = 2_000_000
+MAX_COLUMNS = 1_000
+Grid = Iterator[tuple[int, list[Any]]]
+_NUMBER_FORMAT = re.compile(
+    r"(?P<thousands>#,##)?(?P<whole>0+)(?:\.(?P<places>0+))?(?P<percent>%?)"
+)
+
+
+def separated(text: str, separator: str, path: Path, *, strict: bool = True) -> Grid:
+    csv.field_size_limit(MAX_BYTES)
+    reader = csv.reader(
+        io.StringIO(text), delimiter=separator, skipinitialspace=True, strict=strict
+    )
+    line = 1
+    try:
+        for cells in reader:
+            yield line, cells
+            line = reader.line_num + 1
+    except csv.Error as error:
+        advice = 'put the whole cell in quotes, and double ("") the quotes inside it'
+        raise InputError(f"a quote is out of place ({error}); {advice}", path, line) from None
+
+
+def worksheets(path: Path) -> dict[str, list[tuple[int, list[Any]]]]:
+    """The visible sheets by name, with each cell as the spreadsheet shows it."""
+    import openpyxl
+
+    try:
+        with path.open("rb") as stream, warnings.catch_warnings(action="ignore"):
+            if sum(member.file_size for member in zipfile.ZipFile(stream).infolist()) > MAX_BYTES:
+                raise ValueError(f"it unpacks to more than {MAX_BYTES >> 20} MiB")
+            book = openpyxl.load_workbook(stream, read_only=True, data_only=True)
+            sheets = (sheet for sheet in book.worksheets if sheet.sheet_state == "visible")
+            return {sheet.title: list(_filled_rows(sheet)) for sheet in sheets}
+    except Exception as error:  # openpyxl passes on whatever its zip and XML readers raise
+        raise InputError(f"cannot be read as a workbook: {error}", path) from None
+
+
+def _filled_rows(sheet: Any) -> Grid:
+    sheet.reset_dimensions()  # some programs record a wrong size
+    for line, row in enumerate(itertools.islice(sheet.iter_rows(), MAX_ROWS), 1):
+        cells = [_shown(cell) for cell in row[:MAX_COLUMNS]]
+        if any(cells):
+            yield line, cells
+
+
+def _shown(cell: Any) -> str:
+    value = cell.value
+    if value is None or isinstance(value, str):
+        return (value or "").replace("_x000D_", "\r").replace("\r\n", "\n")
+    if isinstance(value, bool):
+        return str(value).lower()
+    if isinstance(value, datetime.datetime):
+        return value.isoformat(" ").removesuffix(" 00:00:00")
+    if not isinstance(value, int | float):
+        return str(value)
+    if style := _NUMBER_FORMAT.fullmatch(cell.number_format):
+        number, places = value * (100 if style["percent"] else 1), len(style["places"] or "")
+        if abs(round(number, places) - number) < 1e-9:  # a format may pad, but not round
+            width = len(style["whole"]) + (places + 1 if places else 0)
+            return (
+                f"{number:0{width}{',' if style['thousands'] else ''}.{places}f}{style['percent']}"
+            )
+    return str(value) if isinstance(value, int) else f"{value:.15g}"
+
+
+def parquet(path: Path) -> list[dict[str, Any]]:
+    import duckdb
+
+    try:
+        with duckdb.connect() as connection:
+            table = connection.read_parquet(glob.escape(str(path.resolve())))
+            if len(table) > MAX_ROWS:
+                raise InputError(f"has more than {MAX_ROWS:,} rows", path)
+            columns = [
+                duckdb.SQLExpression(f"#{number}")
+                if kind.id in ("list", "struct", "map", "array")
+                else duckdb.SQLExpression(f"#{number}").cast(duckdb.sqltype("VARCHAR"))
+                for number, kind in enumerate(table.types, 1)
+            ]
+            rows = table.select(*columns).fetchall()
+            return [dict(zip(table.columns, row, strict=True)) for row in rows]
+    except duckdb.Error as error:
+        problem = str(error).partition("\n")[0]
+        raise InputError(f"cannot be read as Parquet: {problem}", path) from None
