@@ -1,0 +1,54 @@
+"""What is known about one lesson, and which lessons that lets go."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from evalkit.stats.estimate import Estimate
+
+Verdict = Literal["helps", "harms", "redundant", "inert", "untested", "never-loaded", "undecided"]
+
+
+@dataclass(frozen=True)
+class Move:
+    task: str  # the task's id
+    change: float  # in its success rate, with the lesson against without
+
+
+@dataclass(frozen=True)
+class Score:
+    """Effects are means over tasks, with each other lesson present half of the time."""
+
+    id: str
+    verdict: Verdict
+    reason: str  # the verdict's grounds, in a few plain words
+    contribution: Estimate  # net dollars a task; the worth of success alone if cost is unknown
+    success: Estimate
+    cost: Estimate | None
+    moved: tuple[Move, ...] = ()
+    touches: tuple[str, ...] = ()  # ids of the tasks on its subject, by wording or `covers`
+    redundant_with: tuple[str, ...] = ()  # lessons that between them do its job
+    needs: tuple[str, ...] = ()  # lessons without which it does nothing
+    overrides: tuple[str, ...] = ()  # lessons whose good it undoes
+    trials: int = 0  # those in which it was drawn at random
+    remaining: int = 0  # a rough count of trials to a verdict; 0 when more would not help
+    retirable: bool = False  # the evidence supports removing it, and it is not pinned
+
+    @classmethod
+    def from_dict(cls, data: Mapping[str, Any]) -> "Score":
+        """The inverse of `dataclasses.asdict`, also after a trip through JSON."""
+        fields = {k: tuple(v) if isinstance(v, list) else v for k, v in data.items()}
+        for name in ("contribution", "success", "cost"):
+            fields[name] = data[name] and Estimate(**data[name])
+        fields["moved"] = tuple(Move(**move) for move in data["moved"])
+        return cls(**fields)
+
+
+def to_retire(scores: Iterable[Score], *, leaving: Iterable[str] = ()) -> list[str]:
+    """Ids that can go on evidence. `leaving` are lessons being removed for other reasons.
+
+    A redundant lesson stays when a lesson that does its job is leaving.
+    """
+    candidates = [score for score in scores if score.retirable]
+    gone = {score.id for score in candidates}.union(leaving)
+    return [score.id for score in candidates if gone.isdisjoint(score.redundant_with)]
