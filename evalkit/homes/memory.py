@@ -2,9 +2,23 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from datetime import date
 from functools import cached_property
 
 from evalkit.files import digest
+
+
+@dataclass(frozen=True)
+class Marks:
+    """What a lesson says about itself, in its file's own notation."""
+
+    status: str | None = None
+    label: str | None = None  # its own id, such as P-001
+    level: str | None = None  # observed, heard, reported or believed
+    source: str | None = None
+    seen: int = 1
+    dated: date | None = None  # the end of its latest date
+    last_used: date | None = None
 
 
 @dataclass(frozen=True)
@@ -17,6 +31,9 @@ class Lesson:
     tokens: int
     status: str | None = None
     pinned: bool = False
+    kind: str = "item"  # item, paragraph, row, section, play, entry, finding, file or skill
+    section: str = ""  # the heading above it
+    marks: Marks = field(default=Marks(), repr=False)
 
 
 @dataclass(frozen=True)

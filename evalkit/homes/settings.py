@@ -1,11 +1,25 @@
 """The `[lessons]` table of evalkit.toml: how a home is split."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
 from typing import Literal
 
 
 @dataclass(frozen=True)
 class HomeSettings:
     units: dict[str, Literal["item", "section", "file"]] = field(default_factory=dict)
+    include: tuple[str, ...] = ()  # files to read besides those that are recognised
     exclude: tuple[str, ...] = ()
-    pin: tuple[str, ...] = ()
+    pin: tuple[str, ...] = ()  # lesson ids, the lessons' own labels, files or phrases
+    follow: tuple[str, ...] = ()  # places outside the home that links and imports may lead to
+    client: str | None = None  # whose home this is
+
+
+def matches(name: str, patterns: Iterable[str]) -> bool:
+    """Whether a pattern names the file, by path or by name, or a folder that holds it."""
+    for pattern in patterns:
+        pattern = pattern.removeprefix("./").removeprefix("**/").strip("/").replace("/**/", "/*")
+        if fnmatchcase(f"/{name}/", f"*/{pattern}/*"):
+            return True
+    return False

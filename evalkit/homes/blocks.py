@@ -1,0 +1,110 @@
+"""Cut a file's lines into top-level blocks: headings, list items, table rows and the rest."""
+
+import re
+from dataclasses import dataclass
+from functools import cache
+from typing import TYPE_CHECKING
+
+from evalkit.homes.notation import COMMENT, COUNTERS
+
+if TYPE_CHECKING:
+    from markdown_it import MarkdownIt
+
+IMPORT_LINE = re.compile(r"(?:[-*] )?@(\S+\.\w+)\s*$")
+LONE_TAG = re.compile(r"</?[A-Za-z][\w-]*(?:\s[^<>]*)?>\s*$")
+_HEADING = re.compile(r"#{1,6}\s")
+_BULLET = re.compile(r"(?:[•●▪]|\d{1,3}[.)])[ \t]|・")
+_KINDS = {
+    "heading_open": "heading",
+    "paragraph_open": "paragraph",
+    "html_block": "paragraph",
+    "blockquote_open": "quote",
+    "fence": "code",
+    "code_block": "code",
+    "hr": "rule",
+}
+
+
+@dataclass
+class Block:
+    kind: str
+    start: int
+    end: int = 0
+    level: int = 0  # of a heading
+
+
+def front_matter_end(lines: list[str]) -> int:
+    """The number of lines that front matter takes."""
+    if len(lines) > 2 and lines[0].rstrip() == "---" and re.match(r"[\w-]+:|#\s*\w+:", lines[1]):
+        return next((at + 1 for at in range(2, len(lines)) if lines[at].rstrip() == "---"), 0)
+    return 0
+
+
+def find_blocks(lines: list[str], *, plain_text: bool = False) -> list[Block]:
+    """Blocks in order, which between them cover every line that is not blank."""
+    top = front_matter_end(lines)
+    blocks = [Block("front", 0)] if top else []
+    source = "\n" * top + "\n".join(_as_markdown([x.rstrip() for x in lines[top:]], plain_text))
+    in_body = False
+    for token in _parser().parse(source):
+        if token.map is None:
+            continue
+        if token.level == 0 and token.type in _KINDS:
+            level = int(token.tag[1]) if token.type == "heading_open" else 0
+            blocks.append(Block(_KINDS[token.type], token.map[0], level=level))
+        elif token.level == 1 and token.type == "list_item_open":
+            blocks.append(Block("item", token.map[0]))
+        elif token.level == 0 and token.type == "table_open":
+            blocks.append(Block("header", token.map[0]))
+            in_body = False
+        elif token.level == 2 and token.type == "tr_open" and blocks[-1].kind in ("header", "row"):
+            if in_body:
+                blocks.append(Block("row", token.map[0]))
+            in_body = True
+    starts = [block.start for block in blocks[1:]]
+    for block, end in zip(blocks, [*starts, len(lines)], strict=False):
+        while end > block.start + 1 and not lines[end - 1].strip():
+            end -= 1
+        block.end = end
+        if block.kind == "paragraph" and not _visible(lines[block.start : end]):
+            block.kind = "comment"
+    return blocks
+
+
+def _visible(lines: list[str]) -> bool:
+    return bool(COMMENT.sub("", "".join(lines)).strip())
+
+
+def _as_markdown(lines: list[str], plain_text: bool) -> list[str]:
+    """A stand-in for each line, which CommonMark splits as the line's author meant it."""
+    if sum(bool(COUNTERS.match(line)) for line in lines) > len(lines) // 20:
+        first = next(at for at, line in enumerate(lines) if COUNTERS.match(line))
+        return [*_as_markdown(lines[:first], plain_text), *map(_playbook_line, lines[first:])]
+    plain_text = plain_text and not any(line.startswith(("- ", "* ", "```")) for line in lines)
+    standins = []
+    for before, line in zip(["", *lines], lines, strict=False):
+        wrapped = len(before) > 60 and line[:1].islower() and before[-1] not in ".!?"
+        if IMPORT_LINE.match(line) or LONE_TAG.match(line):
+            line = "***"
+        elif line == "---" and (before.endswith((".", "!", "。")) or len(before) > 60):
+            line = "***"  # a separator, not the underline of a heading
+        elif bullet := _BULLET.match(line):
+            line = "- " + line[bullet.end() :]  # CommonMark lets only "1." interrupt a paragraph
+        elif plain_text and line[:1].isalnum() and not wrapped and not line.endswith(":"):
+            line = "- " + line
+        standins.append(line)
+    return standins
+
+
+def _playbook_line(line: str) -> str:
+    if COUNTERS.match(line):
+        return "- entry"
+    is_heading = _HEADING.match(line) and line.startswith("##")  # one # is a comment in code
+    return line if not line or is_heading else "  more"
+
+
+@cache
+def _parser() -> "MarkdownIt":
+    from markdown_it import MarkdownIt
+
+    return MarkdownIt("commonmark").enable("table").disable(["inline", "text_join", "reference"])

@@ -1,0 +1,76 @@
+"""Tell a draft's wording from its bookkeeping, and so make it a lesson."""
+
+import re
+from dataclasses import replace
+
+from evalkit.homes import kinds
+from evalkit.homes.document import Draft
+from evalkit.homes.markdown import PIN
+from evalkit.homes.memory import Lesson
+from evalkit.homes.notation import (
+    BOOKKEEPING,
+    DATE,
+    FIELD,
+    STATUS,
+    dates,
+    is_tag,
+    key_of,
+    plain_wording,
+    read_marks,
+)
+from evalkit.homes.wording import estimate_tokens
+
+_FURNITURE = re.compile(r"\s*(?:---+|#+ Metadata)\s*$")
+
+
+def describe(draft: Draft) -> Lesson:
+    """The lesson, still without an id."""
+    text = draft.text.replace("\r\n", "\n").replace("\r", "\n").strip()
+    fields, wording = list(draft.fields), text
+    if draft.kind == "row":
+        wording, fields = _read_row(draft)
+    elif draft.kind in ("section", "play", "file", "skill"):
+        wording = _take_fields(text, fields)
+    if draft.kind == "section" and dates(title := text.partition("\n")[0]):
+        fields += [("date", match[0]) for match in DATE.finditer(title)]
+        wording = DATE.sub("", wording, count=1).lstrip("# :—–-[]()")
+    marks = read_marks(text, fields)
+    heading = draft.section.lower()
+    if heading.startswith("retired") or (draft.kind == "play" and "**Retired" in text):
+        marks = replace(marks, status="retired")
+    elif heading.startswith("open hypothes"):
+        marks = replace(marks, status="hypothesis")
+    pinned = draft.pinned or bool(PIN.search(text)) or ("pinned", "true") in fields
+    wording = draft.wording or plain_wording(wording) or " ".join(text.split())
+    place = (draft.file, draft.line, text, wording, estimate_tokens(text))
+    return Lesson("", *place, marks.status, pinned, draft.kind, draft.section, marks)
+
+
+def _read_row(draft: Draft) -> tuple[str, list[tuple[str, str]]]:
+    gtm = kinds.is_gtm(draft.file)
+    said, fields = [], []
+    for column, cell in draft.fields:
+        if column in BOOKKEEPING and (gtm or column == "last used" or STATUS.match(cell)):
+            fields.append((column, cell))
+        elif gtm and said and is_tag(cell) and "(" not in cell and not DATE.fullmatch(cell):
+            fields.append(("evidence", cell))
+        else:
+            said.append(cell)
+    return " | ".join(said), fields
+
+
+def _take_fields(text: str, fields: list[tuple[str, str]]) -> str:
+    """`text` without its bookkeeping lines, which are added to `fields`."""
+    kept, depth, fenced = [], None, False
+    for line in text.split("\n"):
+        indent = len(line) - len(line.lstrip())
+        if depth is not None and indent > depth:
+            continue
+        depth, fenced = None, fenced != line.lstrip().startswith("```")
+        match = None if fenced else FIELD.match(line)
+        if match and (key := key_of(match["key"])) in BOOKKEEPING:
+            fields.append((key, match["value"].strip()))
+            depth = indent
+        elif not _FURNITURE.match(line):
+            kept.append(line)
+    return "\n".join(kept)

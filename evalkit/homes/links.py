@@ -1,0 +1,29 @@
+"""The files that a memory file imports or links to."""
+
+import posixpath
+import re
+from urllib.parse import unquote
+
+from evalkit.homes.kinds import folder_of
+
+_CODE = re.compile(r"^[ \t]*(```|~~~).*?(?:^[ \t]*\1|\Z)|`[^`\n]*`", re.MULTILINE | re.DOTALL)
+_IMPORT = re.compile(r"(?<!\S)@([\w.~/-]*\w)")
+_LINK = re.compile(r"\]\(<?(?![a-z]+:)([^()#<>\n]{1,300}?\.md)(?:#[^()\s]*)?>?\)|\[\[([\w -]+)\]\]")
+
+
+def imports(name: str, text: str) -> list[str]:
+    """The targets of `@path`, relative to the home. Code is not searched."""
+    return [_beside(name, target) for target in _IMPORT.findall(_CODE.sub("", text))]
+
+
+def links(name: str, text: str) -> list[str]:
+    return [_beside(name, unquote(path) or f"{page}.md") for path, page in _LINK.findall(text)]
+
+
+def leaves_home(target: str) -> bool:
+    return target.startswith(("../", "/", "~")) or target == ".."
+
+
+def _beside(name: str, target: str) -> str:
+    absolute = target.startswith(("/", "~"))
+    return target if absolute else posixpath.normpath(folder_of(name) + target)

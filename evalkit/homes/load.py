@@ -1,0 +1,159 @@
+"""Read a home from a folder, a file or any other tree of files."""
+
+import os
+from collections.abc import Callable, Collection
+from dataclasses import replace
+from pathlib import Path
+
+from evalkit.errors import InputError
+from evalkit.homes import kinds
+from evalkit.homes.build import DEFAULTS, build_home, pins
+from evalkit.homes.discover import FOREIGN_MARKS, choose, is_foreign
+from evalkit.homes.home import Home
+from evalkit.homes.links import imports, leaves_home, links
+from evalkit.homes.settings import HomeSettings, matches
+from evalkit.homes.writing import finish_interrupted
+
+MAX_FILE_BYTES = 16 * 2**20
+MAX_HOME_BYTES = 64 * 2**20
+MAX_NAMES = 500_000
+_NOT_FOLLOWED = "leaves the home and was not followed; list its place under [lessons] follow"
+
+Reader = Callable[[str], bytes | None]
+
+
+def load_home(path: Path | str, settings: HomeSettings = DEFAULTS) -> Home:
+    """The home in a folder, a repository's root or one file."""
+    path = Path(os.path.abspath(Path(path).expanduser()))  # noqa: PTH100 - links keep their names
+    try:
+        if not (path.is_dir() or path.is_file()):
+            raise InputError("there is no home here: no such file or folder", path)
+        disk = _Disk(path, settings)
+        finish_interrupted(disk.root)
+        if path.is_dir():
+            chosen = choose(disk.walk(), settings, under_git=(path / ".git").exists())
+        else:
+            chosen = [path.name]
+        home = _load(disk.without_aliases(chosen), disk.read, settings, disk.root, disk.notes)
+    except OSError as error:
+        raise InputError(error.strerror or str(error), error.filename or path) from error
+    return replace(home, path=path)
+
+
+def load_tree(
+    names: Collection[str],
+    read: Reader,
+    settings: HomeSettings = DEFAULTS,
+    root: Path = Path(),
+    *,
+    only: str | None = None,
+) -> Home:
+    """The home among `names`, such as a git revision's files, or in the one file `only`.
+
+    `read` gives a file's bytes, following links, or None where there is no such file.
+    """
+    chosen = [only] if only else choose(names, settings, under_git=(root / ".git").exists())
+    return _load(chosen, read, settings, root, [])
+
+
+def _load(
+    chosen: list[str], read: Reader, settings: HomeSettings, root: Path, notes: list[str]
+) -> Home:
+    files: dict[str, bytes] = {}
+    size, seen, imported = 0, set(chosen), set()
+    for name in chosen:
+        if (content := read(name)) is None:
+            continue
+        size += len(content)
+        if len(content) > MAX_FILE_BYTES:
+            raise InputError(f"a memory file may hold {MAX_FILE_BYTES >> 20} MB", root / name)
+        if size > MAX_HOME_BYTES:
+            raise InputError(f"a home may hold {MAX_HOME_BYTES >> 20} MB", root)
+        files[name] = content
+        targets = []
+        if kinds.base_name(name) == "memory.md":
+            targets = links(name, content.decode("utf-8-sig", "replace"))
+        elif name in imported or (kinds.is_native(name) and not kinds.is_skill_part(name)):
+            targets = imports(name, content.decode("utf-8-sig", "replace"))
+            targets = [t for t in targets if t.lower().endswith((".md", ".mdc", ".txt"))]
+            imported.update(targets)
+        for target in targets:
+            if target not in seen and not matches(target, settings.exclude):
+                seen.add(target)
+                chosen.append(target)
+    home = build_home({_inside(name): files[name] for name in files}, settings, root)
+    for pin in settings.pin:
+        if not any(pins(pin, lesson.id, lesson) for lesson in home.lessons):
+            notes.append(f"the pin {pin!r} matches no lesson")
+    return replace(home, notes=tuple(notes))
+
+
+def _inside(name: str) -> str:
+    """A name for a followed file that keeps it within any folder that the home is put in."""
+    if not leaves_home(name):
+        return name
+    return "/".join([kinds.OUTSIDE, *(p for p in name.split("/") if p not in ("", "..", "~"))])
+
+
+class _Disk:
+    def __init__(self, path: Path, settings: HomeSettings) -> None:
+        self.root = path if path.is_dir() else path.parent
+        self.included = settings.include
+        followed = [self.root / Path(place).expanduser() for place in settings.follow]
+        self.allowed = [Path(os.path.realpath(place)) for place in (self.root, path, *followed)]
+        self.notes: list[str] = []
+
+    def walk(self) -> list[str]:
+        names: list[str] = []
+        folders = [("", False)]
+        for folder, linked in folders:
+            with os.scandir(self.root / folder) as scan:
+                entries = list(scan)
+            foreign = folder and any(entry.name.lower() in FOREIGN_MARKS for entry in entries)
+            if foreign and not matches(folder[:-1], self.included):
+                continue
+            for entry in entries:
+                name = folder + entry.name
+                if not os.path.isdir(entry):  # noqa: PTH112 - false for a loop of links
+                    names.append(name)
+                elif self._enters(name, entry.is_symlink(), linked):
+                    folders.append((f"{name}/", linked or entry.is_symlink()))
+            if len(names) + len(folders) > MAX_NAMES:
+                raise InputError(f"over {MAX_NAMES:,} files; name the home itself", self.root)
+        return names
+
+    def _enters(self, name: str, is_link: bool, under_link: bool) -> bool:
+        asked_for = any(pattern.startswith(name) for pattern in self.included)
+        if (is_foreign(f"{name}/") and not asked_for) or not os.access(self.root / name, os.R_OK):
+            return False
+        if not is_link:
+            return True
+        loops = self._real(name) in (self._real(kinds.folder_of(name)) / "_").parents
+        return not under_link and not loops and self._may_read(name)
+
+    def without_aliases(self, names: list[str]) -> list[str]:
+        """Drops second names for a file, except those that an agent looks for."""
+        taken, kept = set(), []
+        real = {name: self._real(name) for name in names}
+        for name in sorted(names, key=lambda name: real[name] != self.allowed[0] / name):
+            if real[name] not in taken or kinds.is_native(name) or kinds.is_skill_part(name):
+                kept.append(name)
+            taken.add(real[name])
+        return kept
+
+    def read(self, name: str) -> bytes | None:
+        if not self._may_read(name) or not self._real(name).is_file():
+            return None
+        with self._real(name).open("rb") as stream:
+            return stream.read(min(os.fstat(stream.fileno()).st_size, MAX_FILE_BYTES + 1))
+
+    def _may_read(self, name: str) -> bool:
+        real = self._real(name)
+        if allowed := any(real.is_relative_to(place) for place in self.allowed):
+            return allowed
+        self.notes.append(f"{name} {_NOT_FOLLOWED}")
+        return False
+
+    def _real(self, name: str) -> Path:
+        place = Path(name).expanduser() if name.startswith("~/") else self.root / name
+        return Path(os.path.realpath(place))

@@ -1,0 +1,173 @@
+"""Split a Markdown file into lessons and the scaffolding that they need."""
+
+import re
+from itertools import takewhile
+
+from evalkit.homes import kinds
+from evalkit.homes.blocks import IMPORT_LINE, LONE_TAG, Block, find_blocks
+from evalkit.homes.document import Document, Draft, Part
+from evalkit.homes.notation import COUNTERS, DATE, FIELD, cells, key_of
+
+PIN = re.compile(r"<!--\s*(?:evalkit\s*:?\s*)?(?:pin|pinned|keep)\b[^<>]*-->", re.IGNORECASE)
+_ENTRY = re.compile(r"\[([A-Z]{2,5}-[\w-]+)\]")
+_EXAMPLE = re.compile(r"\bexamples? (?:for|of) (?:rule|item|point) #?(\d+)", re.IGNORECASE)
+_NUMBER = re.compile(r"\s*(\d+)[.)]")
+_LEAD_IN = re.compile(r"(?:(?![.!?]\s+[A-Z]).){1,160}[:\uff1a][*_]*", re.DOTALL)
+_PLAY_FIELDS = ("status", "retired", "rules learned")
+
+
+class Splitter:
+    def __init__(self, document: Document, unit: str | None) -> None:
+        self.document = document
+        self.unit = unit
+        self.gtm = kinds.is_gtm(document.name)
+        self.blocks = find_blocks(document.lines, plain_text=document.name.endswith(".txt"))
+        self.headings: list[tuple[int, str, list[Draft]]] = [(0, "", [])]  # level, title, lessons
+        self.enclosing: list[tuple[Part, list[Draft]]] = []
+        self.lead_ins: list[list[Draft]] = []  # of the list or table being read
+        self.columns: list[str] = []
+        self.previous: Draft | None = None  # the lesson that a code block here would belong to
+        self.pins: list[Part] = []  # pin comments that wait for their lesson
+
+    def split(self) -> None:
+        at = 0
+        while at < len(self.blocks):
+            block = self.blocks[at]
+            at += self._heading(at) if block.kind == "heading" else self._block(at)
+        for part, around in self.enclosing:
+            if part.drafts and PIN.search(self.document.text(part.start, part.end)):
+                for draft in part.drafts:
+                    draft.pinned = True
+            part.drafts = part.drafts or around
+
+    def _block(self, at: int) -> int:
+        block, following = self.blocks[at], self.blocks[at + 1 : at + 2]
+        text = self._text(block)
+        code_follows = bool(following) and following[0].kind in ("code", "quote")
+        if block.kind == "comment" and PIN.search(text):
+            self.pins.append(self._scaffold(block))
+        elif block.kind in ("front", "rule", "comment") or self._is_blurb(block):
+            part = self._scaffold(block)
+            if IMPORT_LINE.match(text):
+                part.shown = ""
+            elif LONE_TAG.match(text):
+                part.drafts = self.headings[0][2]
+        elif block.kind == "header":
+            self.lead_ins.append(self._scaffold(block).drafts)
+            self.columns = [key_of(cell[0]) for cell in cells(self.document.lines[block.start])]
+        elif self.previous and self._continues(block, self.previous):
+            self.document.extend(self.previous, block.start, block.end)
+        elif block.kind == "paragraph" and (rule := self._rule_shown_by(text)):
+            self.document.extend(rule, block.start, block.end)
+            self.previous = rule
+        elif block.kind == "paragraph" and not code_follows and _LEAD_IN.fullmatch(text):
+            self.lead_ins, self.previous = [self._scaffold(block).drafts], None
+        else:
+            self._lesson(block)
+        return 1
+
+    def _lesson(self, block: Block) -> None:
+        kind = block.kind if block.kind in ("item", "row") else "paragraph"
+        if self.previous and (kind != self.previous.kind or kind == "paragraph"):
+            self.lead_ins = self.lead_ins[-1:] if kind == "row" else []
+        draft = self._begin(kind, block.start)
+        self.document.extend(draft, block.start, block.end)
+        if kind == "row":
+            values = [cell[0].strip() for cell in cells(draft.text)]
+            draft.fields = list(zip([*self.columns, *[""] * len(values)], values, strict=False))
+        elif number := _NUMBER.match(draft.text):
+            draft.number = number[1]
+        elif COUNTERS.match(draft.text):
+            draft.kind = "entry"
+        self.previous = draft
+
+    def _heading(self, at: int) -> int:
+        """Reads a heading, with its section if that is one lesson. Returns the blocks taken."""
+        block = self.blocks[at]
+        title = self.document.lines[block.start].strip().strip("#").strip()
+        while self.headings[-1][0] >= block.level:
+            self.headings.pop()
+        self.lead_ins, self.previous = [], None
+        rest = (self.blocks[later] for later in range(at + 1, len(self.blocks)))
+        body = list(takewhile(lambda b: b.kind != "heading" or b.level > block.level, rest))
+        own = list(takewhile(lambda b: b.kind != "heading", body))
+        if body and self._is_one_lesson(block, title, body, own):
+            taken = body if block.level > 1 else own
+            draft = self._begin("section", block.start)
+            self.document.extend(draft, block.start, taken[-1].end)
+            if entry := _ENTRY.match(title):
+                draft.fields.append(("id", entry[1]))
+            return 1 + len(taken)
+        part = self._scaffold(block)
+        for pin in self.pins:
+            pin.drafts = part.drafts
+        self.pins = []
+        self.headings.append((block.level, title, part.drafts))
+        if self.gtm and not self.unit and any(self._field(b) in _PLAY_FIELDS for b in own):
+            self._play(block, part, own)
+            return 1 + len(own)
+        return 1
+
+    def _is_one_lesson(self, block: Block, title: str, body: list[Block], own: list[Block]) -> bool:
+        if self.unit == "section":
+            return block.level > 1 or bool(own)
+        if self.unit or self.gtm or block.level == 1:
+            return False
+        groups_by_day = DATE.fullmatch(title) and not own  # its subsections are the lessons
+        dated = DATE.search(title) and not kinds.is_native(self.document.name)
+        return bool(_ENTRY.match(title) or (dated and not groups_by_day))
+
+    def _play(self, heading: Block, part: Part, body: list[Block]) -> None:
+        """A play is one lesson, and each rule learned from it is another."""
+        play = self._begin("play", heading.start)
+        play.text, part.scaffold = self.document.text(heading.start, heading.end), False
+        for block in body:
+            if self._field(block) != "rules learned":
+                self.document.extend(play, block.start, block.end)
+                continue
+            inner = self.document.lines[block.start + 1 : block.end]
+            indent = min((len(x) - len(x.lstrip()) for x in inner if x.strip()), default=0)
+            rules = find_blocks(["\n"] + [line[indent:] for line in inner])
+            if not rules:
+                self.document.extend(play, block.start, block.end)
+                continue
+            self.lead_ins = [self._scaffold(Block("item", block.start, block.start + 1)).drafts]
+            for rule in rules:
+                span = block.start + rule.start, block.start + rule.end
+                self.document.extend(self._begin("item", span[0]), *span)
+
+    def _begin(self, kind: str, start: int) -> Draft:
+        draft = self.document.begin(kind, start, self.headings[-1][1])
+        for under in [*(lessons for _, _, lessons in self.headings), *self.lead_ins]:
+            under.append(draft)
+        for pin in self.pins:
+            pin.drafts, pin.scaffold = [draft], False
+        self.pins = []
+        return draft
+
+    def _scaffold(self, block: Block) -> Part:
+        """Lines that stay with the lessons added to them, or else with the section around them."""
+        part = Part(block.start, block.end, [], scaffold=True)
+        self.document.parts.append(part)
+        self.enclosing.append((part, self.headings[-1][2]))
+        return part
+
+    def _continues(self, block: Block, lesson: Draft) -> bool:
+        introduced = lesson.text.rstrip().rstrip("*_").endswith(":")
+        return block.kind == "code" or (block.kind == "quote" and introduced)
+
+    def _is_blurb(self, block: Block) -> bool:
+        return self.gtm and block.kind == "quote" and self.headings[-1][0] <= 1
+
+    def _rule_shown_by(self, text: str) -> Draft | None:
+        if not (example := _EXAMPLE.search(text[:80])):
+            return None
+        earlier = reversed(self.document.drafts[-200:])
+        return next((draft for draft in earlier if draft.number == example[1]), None)
+
+    def _field(self, block: Block) -> str | None:
+        match = FIELD.match(self.document.lines[block.start])
+        return key_of(match["key"]) if match else None
+
+    def _text(self, block: Block) -> str:
+        return self.document.text(block.start, block.end).strip()

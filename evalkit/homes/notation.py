@@ -1,0 +1,139 @@
+"""Read the tags, fields, counters and dates that lessons carry beside their wording."""
+
+import calendar
+import re
+from collections.abc import Iterable, Iterator
+from datetime import date
+
+from evalkit.homes.memory import Marks
+
+STATUSES = "provisional|validated|retired|testing|working|proven"
+_MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
+DATE = re.compile(
+    r"(?<![\w.])(?P<year>(?:19|20)\d\d)[-/.年](?P<month>\d\d?)(?:[-/.月](?P<day>\d\d?))?[月日]?"
+    r"(?:\s*(?:→|->|–)\s*(?P<until>\d\d?)(?![\d/-]))?(?!\d)"
+    rf"|\b(?:\d\d?\s+)?(?P<name>{'|'.join(_MONTHS)})[a-z]{{0,6}}\.?\s+(?:\d\d?,\s+)?(?P<of>20\d\d)\b",
+    re.IGNORECASE,
+)
+_LEVELS = "Observed|Heard|Reported|Believed"
+LEVEL = re.compile(rf"(?:{_LEVELS})\b|(?i:{_LEVELS})(?=\s*(?:$|[×x,]))")
+COUNT = re.compile(r"(?:×\s*|(?<![^\s\[(])[xX])(\d{1,6})\b")
+STATUS = re.compile(rf"(?:status:\s*)?({STATUSES})$", re.IGNORECASE)
+LAST_USED = re.compile(r"last[\s_-]+(?:used|reviewed)\b", re.IGNORECASE)
+_SOURCE = re.compile(r"(?:source|incident):\s*", re.IGNORECASE)
+_PERMISSION = re.compile(r"(?:public|anonymi[sz]ed|internal)\b(?:\s*\(.*)?$", re.IGNORECASE)
+_SEPARATOR = re.compile(r"[·•|;]|,(?!\s*\d{4}\b(?![-/]))|\s[-–]\s")
+_BRACKETS = re.compile(r"(?<![^\s*_.。])\(((?:[^()]|\([^()]{0,200}\)){1,600}+)\)")
+FIELD = re.compile(
+    r"^[ \t]*(?:[-*+][ \t]+)?\*{0,2}(?P<key>[A-Za-z][\w -]{0,30})(?::\*\*|\*\*:|:)[ \t]*"
+    r"(?P<value>[^\r\n]*)",
+    re.MULTILINE,
+)
+COUNTERS = re.compile(r"\[([A-Za-z][\w-]*[-_]\d+)\](?:\s+helpful=\d+\s+harmful=\d+\s*::)?(?=\s)")
+COMMENT = re.compile(r"<!--[^<>]*-->")
+_LINE_MARK = re.compile(r"^[ \t]*(?:(?:[-*+•]|\d{1,3}[.)]|#{1,6}|>)[ \t]+(?:\[[ xX]\] )?)+", re.M)
+_CELL = re.compile(r"(?:\\.|[^|\r\n])+")
+
+# Fields and columns that describe a lesson, by the part of a tag that each stands for.
+_PREFIXES = {
+    **dict.fromkeys(["source", "incident"], "source: "),
+    **dict.fromkeys(["last used", "last reviewed"], "last used "),
+    **dict.fromkeys(["count", "seen", "recurrence count"], "×"),
+    **dict.fromkeys(["level", "evidence", "date", "logged", "created", "updated", "added"], ""),
+    **dict.fromkeys(["first seen", "last seen", "last updated"], ""),
+}
+_UNREAD = ("priority", "area", "tags", "related files", "see also", "pattern key", "permission")
+BOOKKEEPING = frozenset({*_PREFIXES, *_UNREAD, "id", "status", "used in", "pinned", "runs"})
+
+
+def key_of(name: str) -> str:
+    return re.sub(r"[\s_*-]+", " ", name).strip().lower()
+
+
+def dates(text: str) -> list[date]:
+    """Each date in `text`. A month or a range stands for its last day."""
+    found = []
+    for match in DATE.finditer(text):
+        if match["name"]:
+            year, month, day = int(match["of"]), _MONTHS.index(match["name"].lower()) + 1, 31
+        else:
+            year, month, day = int(match["year"]), int(match["month"]), int(match["day"] or 31)
+            if match["until"] and match["day"]:
+                day = int(match["until"])
+            elif match["until"]:
+                year, month = year + (int(match["until"]) < month), int(match["until"])
+        if 1 <= month <= 12 and 1 <= day <= 31:
+            found.append(date(year, month, min(day, calendar.monthrange(year, month)[1])))
+    return found
+
+
+def parts_of(tag: str) -> list[str]:
+    return [" ".join(part.split()).strip("*_`") for part in _SEPARATOR.split(tag)]
+
+
+def is_tag(text: str) -> bool:
+    return any(
+        LEVEL.match(part)
+        or (STATUS.match(part) and (part != text or part.lower() not in ("testing", "working")))
+        or LAST_USED.match(part)
+        or _SOURCE.match(part)
+        or DATE.fullmatch(part.removeprefix("wk of "))
+        or ("·" in text and _PERMISSION.match(part))
+        for part in parts_of(text)
+    )
+
+
+def tags(text: str) -> Iterator[re.Match[str]]:
+    """The bracketed evidence tags in `text`. Group 1 is what the brackets hold."""
+    return (match for match in _BRACKETS.finditer(text) if is_tag(match[1]))
+
+
+def cells(row: str) -> list[re.Match[str]]:
+    return list(_CELL.finditer(row, len(row) - len(row.lstrip()), len(row.rstrip())))
+
+
+def plain_wording(text: str) -> str:
+    """`text` on one line, without list marks, tags, counters, comments or strokes."""
+    text = _BRACKETS.sub(lambda match: "" if is_tag(match[1]) else match[0], COMMENT.sub("", text))
+    text = _LINE_MARK.sub("", text).replace("~~", "").strip()
+    if counters := COUNTERS.match(text) or re.match(r"\[x\d+\]", text):
+        text = text[counters.end() :]
+    return " ".join(text.split())
+
+
+def read_marks(text: str, fields: Iterable[tuple[str, str]] = ()) -> Marks:
+    """The marks in `text`'s tags, and in the fields or table cells that go with it."""
+    parts = [part for match in tags(text) for part in parts_of(match[1])]
+    start = _LINE_MARK.sub("", text[:200], count=1)
+    label = counters[1] if (counters := COUNTERS.match(start)) else None
+    status = "retired" if start.startswith("~~") else None
+    for key, written in fields:
+        value = written.strip(" \t\"'*`")
+        if not value.strip("—–-"):
+            continue
+        if key == "id":
+            label = value
+        elif key == "status":
+            status = status or re.split(r"[^\w-]", value.lower())[0] or None
+        elif prefix := _PREFIXES.get(key):
+            parts.append(prefix + value)
+        elif prefix is not None:
+            parts.extend(parts_of(value))
+    level, seen, sources, dated, used = None, 1, [], [], []
+    for part in filter(None, parts):
+        if LAST_USED.match(part):
+            used += dates(part)
+        elif match := STATUS.match(part):
+            status = status or match[1].lower()
+        elif not _PERMISSION.match(part):
+            if match := LEVEL.match(part):
+                level, part = level or match[0].lower(), part[match.end() :]
+            seen = max([seen, *map(int, COUNT.findall(part))])
+            dated += dates(part)
+            rest = re.sub(r"^wk of|T[\d:.+-]+Z?$", "", DATE.sub("", COUNT.sub("", part)))
+            if rest := _SOURCE.sub("", rest).strip(" —–-"):
+                sources.append(rest)
+    source = ", ".join(sources) or None
+    return Marks(
+        status, label, level, source, seen, max(dated, default=None), max(used, default=None)
+    )

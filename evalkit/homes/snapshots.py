@@ -1,0 +1,47 @@
+"""A home's exact content at one moment, stored by hash."""
+
+import json
+from dataclasses import asdict
+from pathlib import Path
+
+from evalkit.errors import InputError
+from evalkit.files import write_atomically
+from evalkit.homes.build import build_home
+from evalkit.homes.home import Home
+from evalkit.homes.settings import HomeSettings
+
+_FORMAT = 1
+
+
+def save_snapshot(home: Home, folder: Path) -> str:
+    """Stores the home unless it is there already, and returns its id."""
+    path = folder / f"{home.id}.json"
+    if not path.exists():
+        files = {name: raw.decode(errors="surrogateescape") for name, raw in home.files.items()}
+        record = {"format": _FORMAT, "settings": asdict(home.settings), "files": files}
+        write_atomically(path, json.dumps(record, indent=1).encode())
+    return home.id
+
+
+def find_snapshots(prefix: str, folder: Path) -> list[Path]:
+    paths = folder.glob("*.json") if len(prefix) >= 4 else ()
+    return sorted(path for path in paths if path.stem.startswith(prefix))
+
+
+def load_snapshot(id_or_prefix: str, folder: Path, settings: HomeSettings | None = None) -> Home:
+    """A stored home, split by `settings` or else as it was when it was stored."""
+    paths = find_snapshots(id_or_prefix, folder)
+    if len(paths) != 1:
+        how_many = "several snapshots have" if paths else "no snapshot has"
+        raise InputError(f"{how_many} an id that starts with {id_or_prefix!r}", folder)
+    try:
+        record = json.loads(paths[0].read_bytes())
+        if record["format"] > _FORMAT:
+            raise InputError("a newer evalkit wrote this snapshot; upgrade to read it", paths[0])
+        files = {n: text.encode(errors="surrogateescape") for n, text in record["files"].items()}
+        home = build_home(files, settings or HomeSettings(**record["settings"]), folder)
+    except (ValueError, KeyError, TypeError, AttributeError):
+        raise InputError("this snapshot is damaged", paths[0]) from None
+    if home.id != paths[0].stem:
+        raise InputError("this snapshot was edited: its content does not match its id", paths[0])
+    return home

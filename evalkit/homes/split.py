@@ -1,0 +1,119 @@
+"""Split each of a home's files by its kind, and join what is one lesson in several places."""
+
+import json
+import re
+from collections.abc import Mapping
+
+from evalkit.errors import InputError
+from evalkit.homes import kinds
+from evalkit.homes.document import Document, Draft
+from evalkit.homes.kinds import base_name, folder_of, folders_above
+from evalkit.homes.links import imports, links
+from evalkit.homes.markdown import Splitter
+from evalkit.homes.notation import plain_wording
+from evalkit.homes.settings import HomeSettings, matches
+
+_FINDING = re.compile(r"\*\*\[(\w+)\]\s*(.*?)\*\*\s*(?:[—–-]\s+)?(.*)")
+
+
+def skill_of(name: str, files: Mapping[str, bytes]) -> str | None:
+    """The SKILL.md of the skill that holds this file."""
+    cards = (folder + "SKILL.md" for folder in folders_above(name))
+    return next((card for card in cards if card in files), None)
+
+
+def split(files: Mapping[str, bytes], settings: HomeSettings) -> dict[str, Document]:
+    documents = {name: Document(name, content) for name, content in files.items()}
+    indexes = [d for d in documents.values() if base_name(d.name) == "memory.md"]
+    topics = {target for index in indexes for target in links(index.name, index.text())}
+    for name, document in documents.items():
+        units = [unit for pattern, unit in settings.units.items() if matches(name, [pattern])]
+        if name.rpartition("/")[2] == "SKILL.md":
+            _whole(document, "skill")
+        elif base_name(name) == "findings.jsonl":
+            _findings(document)
+        elif units[-1:] == ["file"] or (not units and (name in topics or _is_one(document))):
+            _whole(document, "file")
+        else:
+            Splitter(document, units[-1] if units else None).split()
+    for index in indexes:
+        _join_index(index, documents)
+    _join_findings([d for d in documents.values() if kinds.is_arbor(d.name)])
+    _join_imports(documents)
+    return documents
+
+
+def _is_one(document: Document) -> bool:
+    """Whether the file is a single lesson, such as a solution or a file with its own id."""
+    keys = document.front_matter().keys()
+    if kinds.is_native(document.name) or kinds.is_gtm(document.name):
+        return False
+    described = "id" in keys or "problem type" in keys or {"name", "type"} <= keys
+    return described or "/solutions/" in f"/{document.name}"
+
+
+def _whole(document: Document, kind: str) -> None:
+    if document.text().strip():
+        document.extend(document.begin(kind, 0), 0, len(document.lines))
+
+
+def _findings(document: Document) -> None:
+    for at, line in enumerate(document.lines):
+        if not line.strip():
+            continue
+        try:
+            record = json.loads(line)
+            head = f"[{record.get('kind') or 'finding'}] {record.get('about') or ''}".strip()
+            text = f"- **{head}**{' —' if record.get('about') else ''} {record['note'].strip()}\n"
+            text.encode()
+        except (ValueError, KeyError, AttributeError, RecursionError):
+            raise InputError(
+                'expected a JSON object with a "note"', document.name, at + 1
+            ) from None
+        draft = document.begin("finding", at)
+        document.extend(draft, at, at + 1)
+        draft.text = document.parts[-1].shown = text
+
+
+def _join_findings(documents: list[Document]) -> None:
+    """The same note in several runs, or in both of a run's files, is one lesson."""
+    firsts: dict[str, Draft] = {}
+    runs: dict[Draft, set[str]] = {}
+    for document in sorted(documents, key=lambda d: d.name.endswith(".jsonl")):
+        for draft in document.drafts:
+            if not (finding := _FINDING.match(plain_wording(draft.text))):
+                continue
+            draft.kind = "finding"
+            draft.wording = f"{finding[2]}: {finding[3]}" if finding[2] else finding[3]
+            first = firsts.setdefault(finding[3].casefold(), draft)
+            runs.setdefault(first, set()).add(folder_of(document.name))
+            if first is not draft:
+                draft.part_of, draft.repeats = first, True
+    for first, seen in runs.items():
+        names = ", ".join(sorted(base_name(run.rstrip("/")) for run in seen))
+        first.fields += [("count", str(len(seen))), ("source", f"run {names}")]
+
+
+def _join_index(index: Document, documents: Mapping[str, Document]) -> None:
+    """A topic's line in MEMORY.md would give it away, so the two go together."""
+    for draft in index.drafts:
+        targets = [documents[t] for t in links(index.name, draft.text) if t in documents]
+        topics = [d.drafts[0] for d in targets if d is not index and len(d.drafts) == 1]
+        if topics and draft.kind != "file" and topics[0].kind == "file":
+            draft.part_of = topics[0]
+
+
+def _join_imports(documents: Mapping[str, Document]) -> None:
+    """A line that only imports a file stays while any lesson that it brings in stays."""
+    targets = {name: imports(name, d.text()) for name, d in documents.items() if "@" in d.text()}
+    for name in targets:
+        document = documents[name]
+        for part in document.parts:
+            if part.shown != "":
+                continue
+            reached = imports(name, document.text(part.start, part.end))
+            for target in reached:
+                reached += [
+                    further for further in targets.get(target, ()) if further not in reached
+                ]
+            part.drafts = [x for t in reached if t in documents for x in documents[t].drafts]

@@ -1,0 +1,113 @@
+"""Write several of a home's files as one change.
+
+The new files are staged beside a manifest. Until the manifest exists nothing has changed; once it
+does, only renames are left, and whoever reads the home next finishes any that a kill cut short.
+"""
+
+import json
+import os
+import shutil
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from evalkit.errors import InputError, Refused
+from evalkit.files import digest, write_atomically
+
+STATE = ".evalkit"
+_FORMAT = 1
+
+
+@contextmanager
+def locked(root: Path) -> Iterator[None]:
+    """Keeps other evalkit processes from writing to the home."""
+    from filelock import FileLock, Timeout
+
+    try:
+        state = _within(root, STATE)
+        state.mkdir(exist_ok=True)
+        if not (state / ".gitignore").exists():
+            write_atomically(_within(root, f"{STATE}/.gitignore"), b"lock\npending/\n")
+        with FileLock(_within(root, f"{STATE}/lock"), timeout=30):
+            _finish(root)
+            yield
+    except Timeout:
+        raise Refused(f"another evalkit is writing to {root}") from None
+    except OSError as error:
+        raise InputError(f"cannot write: {error.strerror}", error.filename or root) from error
+
+
+def write_together(root: Path, changes: Mapping[str, bytes | None]) -> None:
+    """Replaces, creates or (for None) deletes files, all or none. The caller holds the lock."""
+    pending = root / STATE / "pending"
+    targets = {_within(root, name): name for name in changes}  # a link and its file are one
+    steps = []
+    try:
+        pending.mkdir()
+        for number, (target, name) in enumerate(targets.items()):
+            if (content := changes[name]) is not None:
+                write_atomically(pending / str(number), content)
+                if target.exists():
+                    shutil.copymode(target, pending / str(number))
+            steps.append({"file": name, "before": _state(target), "delete": content is None})
+        manifest = json.dumps({"format": _FORMAT, "steps": steps})
+        write_atomically(pending / "manifest.json", manifest.encode())
+    finally:
+        _finish(root)
+
+
+def finish_interrupted(root: Path) -> None:
+    if (root / STATE / "pending" / "manifest.json").exists():
+        with locked(root):
+            pass
+
+
+def _finish(root: Path) -> None:
+    pending = _within(root, f"{STATE}/pending")
+    if (pending / "manifest.json").exists():
+        moves = _moves_left(root, pending)
+        for staged, target in moves:
+            if staged:
+                target.parent.mkdir(parents=True, exist_ok=True)
+        for staged, target in moves:
+            staged.replace(target) if staged else target.unlink()
+        for staged, target in moves:
+            if not staged and target.parent != root.resolve():
+                with suppress(OSError):  # only folders that are now empty go
+                    os.removedirs(target.parent)
+        (pending / "manifest.json").unlink()
+    shutil.rmtree(pending, ignore_errors=True)
+
+
+def _moves_left(root: Path, pending: Path) -> list[tuple[Path | None, Path]]:
+    try:
+        manifest = json.loads((pending / "manifest.json").read_bytes())
+        if manifest["format"] != _FORMAT:
+            raise InputError("a newer evalkit left this change unfinished; upgrade", pending)
+        steps = [(_within(root, s["file"]), s["before"], s["delete"]) for s in manifest["steps"]]
+    except (ValueError, KeyError, TypeError):
+        raise InputError("this unfinished change is damaged; delete the folder", pending) from None
+    moves = []
+    for number, (target, before, delete) in enumerate(steps):
+        staged = None if delete else pending / str(number)
+        if not (staged or target).exists():
+            continue
+        if _state(target) != before:
+            raise Refused(
+                f"{target} was edited after a change to the home was interrupted. The rest of "
+                f"that change is in {pending}: merge it by hand, then delete that folder."
+            )
+        moves.append((staged, target))
+    return moves
+
+
+def _state(path: Path) -> str | None:
+    return digest(path.read_bytes()) if path.is_file() else None
+
+
+def _within(root: Path, name: str) -> Path:
+    """The real file behind `name`, which must lie in the home and not in its git data."""
+    real, top = Path(os.path.realpath(root / name)), root.resolve()
+    if not real.is_relative_to(top) or ".git" in real.relative_to(top).parts:
+        raise Refused(f"{name} lies outside the home, where evalkit never writes")
+    return real
