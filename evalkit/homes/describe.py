@@ -43,12 +43,14 @@ def describe(draft: Draft) -> Lesson:
     pinned = draft.pinned or bool(PIN.search(text)) or ("pinned", "true") in fields
     wording = draft.wording or plain_wording(wording) or " ".join(text.split())
     place = (draft.file, draft.line, text, wording, estimate_tokens(text))
-    return Lesson("", *place, marks.status, pinned, draft.kind, draft.section, marks)
+    columns = tuple(column for column, _ in draft.fields) if draft.kind == "row" else ()
+    return Lesson("", *place, marks.status, pinned, draft.kind, draft.section, marks, columns)
 
 
 def _read_row(draft: Draft) -> tuple[str, list[tuple[str, str]]]:
     gtm = kinds.is_gtm(draft.file)
-    said, fields = [], []
+    said: list[str] = []
+    fields = []
     for column, cell in draft.fields:
         if column in BOOKKEEPING and (gtm or column == "last used" or STATUS.match(cell)):
             fields.append((column, cell))

@@ -119,22 +119,24 @@ class Splitter:
 
     def _play(self, heading: Block, part: Part, body: list[Block]) -> None:
         """A play is one lesson, and each rule learned from it is another."""
-        play = self._begin("play", heading.start)
-        play.text, part.scaffold = self.document.text(heading.start, heading.end), False
+        play = self._begin("play", heading.start) if any(map(self._describes, body)) else None
+        if play:
+            play.text, part.scaffold = self.document.text(heading.start, heading.end), False
         for block in body:
-            if self._field(block) != "rules learned":
+            if play and self._describes(block):
                 self.document.extend(play, block.start, block.end)
                 continue
             inner = self.document.lines[block.start + 1 : block.end]
             indent = min((len(x) - len(x.lstrip()) for x in inner if x.strip()), default=0)
-            rules = find_blocks(["\n"] + [line[indent:] for line in inner])
-            if not rules:
-                self.document.extend(play, block.start, block.end)
-                continue
             self.lead_ins = [self._scaffold(Block("item", block.start, block.start + 1)).drafts]
-            for rule in rules:
+            for rule in find_blocks(["\n", *(line[indent:] for line in inner)]):
                 span = block.start + rule.start, block.start + rule.end
                 self.document.extend(self._begin("item", span[0]), *span)
+
+    def _describes(self, block: Block) -> bool:
+        """Whether a block under a play's heading is about the play, and not its list of rules."""
+        match = FIELD.match(self.document.lines[block.start])
+        return not match or key_of(match["key"]) != "rules learned" or bool(match["value"].strip())
 
     def _begin(self, kind: str, start: int) -> Draft:
         draft = self.document.begin(kind, start, self.headings[-1][1])

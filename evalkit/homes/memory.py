@@ -34,6 +34,7 @@ class Lesson:
     kind: str = "item"  # item, paragraph, row, section, play, entry, finding, file or skill
     section: str = ""  # the heading above it
     marks: Marks = field(default=Marks(), repr=False)
+    columns: tuple[str, ...] = field(default=(), repr=False)  # of a row's table
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ STATUSES = "provisional|validated|retired|testing|working|proven"
 _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 DATE = re.compile(
     r"(?<![\w.])(?P<year>(?:19|20)\d\d)[-/.年](?P<month>\d\d?)(?:[-/.月](?P<day>\d\d?))?[月日]?"
-    r"(?:\s*(?:→|->|–)\s*(?P<until>\d\d?)(?![\d/-]))?(?!\d)"
+    r"(?:\s*(?:→|->|–)\s*(?P<until>\d\d?)(?![\d/-]))?(?!\d|-[a-z])"
     rf"|\b(?:\d\d?\s+)?(?P<name>{'|'.join(_MONTHS)})[a-z]{{0,6}}\.?\s+(?:\d\d?,\s+)?(?P<of>20\d\d)\b",
     re.IGNORECASE,
 )
@@ -133,7 +133,7 @@ def read_marks(text: str, fields: Iterable[tuple[str, str]] = ()) -> Marks:
             rest = re.sub(r"^wk of|T[\d:.+-]+Z?$", "", DATE.sub("", COUNT.sub("", part)))
             if rest := _SOURCE.sub("", rest).strip(" —–-"):
                 sources.append(rest)
-    source = ", ".join(sources) or None
+    source = ", ".join(dict.fromkeys(sources)) or None
     return Marks(
         status, label, level, source, seen, max(dated, default=None), max(used, default=None)
     )

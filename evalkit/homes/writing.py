@@ -37,7 +37,9 @@ def locked(root: Path) -> Iterator[None]:
         raise InputError(f"cannot write: {error.strerror}", error.filename or root) from error
 
 
-def write_together(root: Path, changes: Mapping[str, bytes | None]) -> None:
+def write_together(
+    root: Path, changes: Mapping[str, bytes | None], modes: Mapping[str, int]
+) -> None:
     """Replaces, creates or (for None) deletes files, all or none. The caller holds the lock."""
     pending = root / STATE / "pending"
     targets = {_within(root, name): name for name in changes}  # a link and its file are one
@@ -49,6 +51,8 @@ def write_together(root: Path, changes: Mapping[str, bytes | None]) -> None:
                 write_atomically(pending / str(number), content)
                 if target.exists():
                     shutil.copymode(target, pending / str(number))
+                elif name in modes:
+                    (pending / str(number)).chmod(modes[name] & 0o777)
             steps.append({"file": name, "before": _state(target), "delete": content is None})
         manifest = json.dumps({"format": _FORMAT, "steps": steps})
         write_atomically(pending / "manifest.json", manifest.encode())

@@ -1,9 +1,26 @@
-"""The `[rules]` table of evalkit.toml, which audit, prune and nightly share."""
+"""The `[rules]` table of evalkit.toml, which audit, add, prune and nightly share."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+
+from evalkit.homes.settings import matches
+
+_GTM_CAPS = {"icp.md": 50, "positioning.md": 50, "voice.md": 50, "proof.md": 100}
 
 
 @dataclass(frozen=True)
 class Rules:
     provisional_months: int = 6
     unused_months: int = 6
+    reported_months: int = 18
+    play_review_months: int = 6
+    caps: dict[str, int] = field(default_factory=dict)  # active lessons, by file; 0 lifts a cap
+
+    def __post_init__(self) -> None:
+        months = [value for name, value in vars(self).items() if name.endswith("_months")]
+        if min(months) < 1 or min(self.caps.values(), default=0) < 0:
+            raise ValueError("months must be at least 1, and caps at least 0")
+
+    def cap(self, file: str) -> int | None:
+        caps = [*_GTM_CAPS.items(), *self.caps.items()]
+        found = [cap for pattern, cap in caps if matches(file.lower(), [pattern.lower()])]
+        return (found[-1] or None) if found else None

@@ -1,0 +1,155 @@
+"""The record of every change to a home: `.evalkit/ledger.jsonl`, one entry a line."""
+
+import json
+from collections.abc import Iterable, Mapping
+from dataclasses import asdict, dataclass, field, replace
+from datetime import date
+from typing import Any
+
+from evalkit.errors import InputError
+from evalkit.homes.home import Home
+from evalkit.homes.memory import Lesson
+from evalkit.homes.writing import STATE
+from evalkit.lifecycle.patches import Patch
+
+LEDGER = f"{STATE}/ledger.jsonl"
+_FORMAT = 1
+
+
+@dataclass(frozen=True)
+class Change:
+    """What happens to one lesson, and why."""
+
+    id: str
+    text: str
+    reason: str
+    file: str
+    line: int
+    action: str  # retire, review, promote, demote, refresh, add, reinforce or quarantine
+    verdict: str | None = None
+
+    @classmethod
+    def of(cls, lesson: Lesson, action: str, reason: str, verdict: str | None = None) -> "Change":
+        return cls(lesson.id, lesson.text, reason, lesson.file, lesson.line, action, verdict)
+
+
+@dataclass(frozen=True)
+class Grounds:
+    """What a change rests on."""
+
+    incident: str | None = None
+    trials: int = 0
+    runs: list[str] = field(default_factory=list)  # the runs that hold those trials
+    predicted: Any = None  # the expected effect, in words or as JSON values
+    measured: Any = None  # what the check or test then showed
+    loss: float = 0.0  # the drop in success that the prune check could not rule out
+
+
+@dataclass(frozen=True)
+class Entry:
+    id: str
+    date: str
+    action: str  # prune, add, learn or undo
+    status: str  # applied, quarantined, rejected or undone
+    changes: list[Change]
+    grounds: Grounds
+    home: str  # the file's name, or "." for a folder
+    client: str | None = None
+    undoes: str | None = None
+    inverse: list[Patch] = field(default_factory=list, repr=False)
+
+
+@dataclass(frozen=True)
+class Ledger:
+    entries: tuple[Entry, ...] = ()
+
+    @property
+    def in_force(self) -> list[Entry]:
+        return [entry for entry in self.entries if entry.status == "applied" and not entry.undoes]
+
+    @property
+    def loss(self) -> float:
+        """How much of the margin the prunes still in force have used."""
+        return sum(entry.grounds.loss for entry in self.in_force)
+
+    def annotate(
+        self, lessons: Iterable[Lesson], used: Mapping[str, date] | None = None
+    ) -> list[Lesson]:
+        """The lessons with what only the ledger knows of them, and with their last retrieval."""
+        known = {lesson.id: lesson for lesson in lessons}
+        for entry in self.in_force:
+            for change in entry.changes:
+                if change.id in known:
+                    known[change.id] = _after(known[change.id], change.action, entry)
+        for name, day in (used or {}).items():
+            if name in known:
+                known[name] = _used(known[name], day)
+        return list(known.values())
+
+
+def _used(lesson: Lesson, day: date) -> Lesson:
+    latest = max(day, lesson.marks.last_used or day)
+    return replace(lesson, marks=replace(lesson.marks, last_used=latest))
+
+
+def _after(lesson: Lesson, action: str, entry: Entry) -> Lesson:
+    """A status written in the file always stands."""
+    day, marks, status = date.fromisoformat(entry.date), lesson.marks, lesson.status
+    if action == "refresh":
+        return _used(lesson, day)
+    if action == "add":
+        status = marks.status or "provisional"
+        source = marks.source or entry.grounds.incident
+        marks = replace(marks, dated=marks.dated or day, source=source)
+    elif action == "promote":
+        status = marks.status or "validated"
+    elif action == "reinforce":  # a count that the file cannot hold
+        marks = replace(marks, seen=marks.seen + 1, dated=max(day, marks.dated or day))
+    return replace(lesson, status=status, marks=marks)
+
+
+def read_ledger(home: Home) -> Ledger:
+    """This home's entries. Homes that are single files in one folder share the ledger's file."""
+    name, client = home_name(home), home.settings.client
+    return Ledger(
+        tuple(
+            entry
+            for entry in read_entries(home)
+            if (name in (".", entry.home) or any(c.file in home.files for c in entry.changes))
+            and (client is None or entry.client in (None, client))
+        )
+    )
+
+
+def home_name(home: Home) -> str:
+    return home.path.name if home.path and home.path != home.root else "."
+
+
+def read_entries(home: Home) -> list[Entry]:
+    path = home.root / LEDGER
+    entries = []
+    lines = path.read_bytes().splitlines() if path.is_file() else []
+    for number, line in enumerate(lines, 1):
+        try:
+            if line.strip():
+                entries.append(_entry(json.loads(line)))
+        except NotImplementedError:
+            raise InputError("a newer evalkit wrote this; upgrade it", path, number) from None
+        except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
+            raise InputError("this ledger entry is damaged", path, number) from None
+    return entries
+
+
+def _entry(record: dict[str, Any]) -> Entry:
+    if record.pop("format") > _FORMAT:
+        raise NotImplementedError
+    date.fromisoformat(record["date"])
+    record["changes"] = [Change(**change) for change in record["changes"]]
+    record["inverse"] = [Patch.from_json(patch) for patch in record["inverse"]]
+    return Entry(**{**record, "grounds": Grounds(**record["grounds"])})
+
+
+def serialise(entries: Iterable[Entry]) -> bytes:
+    lines = (json.dumps({"format": _FORMAT, **asdict(e)}, ensure_ascii=False) for e in entries)
+    # Bytes of a binary file that are not UTF-8 come out as JSON's own escapes.
+    return "".join(f"{line}\n" for line in lines).encode(errors="backslashreplace")

@@ -1,0 +1,128 @@
+"""From scores and rules to a proposed change of the home, and from there to disk."""
+
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass
+from datetime import date
+from functools import partial
+
+from evalkit.attribution.score import to_retire
+from evalkit.errors import InputError, Refused
+from evalkit.homes.edits import edited
+from evalkit.homes.home import Home
+from evalkit.homes.marking import with_last_used, with_status
+from evalkit.homes.memory import Lesson
+from evalkit.lifecycle.ageing import Scores, expired, is_unreviewed, over_cap, strength, verdict_of
+from evalkit.lifecycle.commit import commit
+from evalkit.lifecycle.ledger import Change, Entry, Grounds, Ledger
+from evalkit.lifecycle.rules import Rules
+
+_PROMOTIONS = {"provisional": "validated", "testing": "working"}
+
+
+@dataclass(frozen=True)
+class Proposal:
+    retire: tuple[Change, ...]  # the weakest first
+    review: tuple[Change, ...]
+    updates: tuple[Change, ...]  # promote, demote and refresh
+    today: date
+
+    @property
+    def changes_something(self) -> bool:
+        return bool(self.retire or self.updates)
+
+
+def propose(
+    home: Home,
+    scores: Scores,
+    rules: Rules,
+    today: date,
+    ledger: Ledger,
+    *,
+    untested: bool = False,
+    keep: Collection[str] = (),
+    by_hand: Mapping[str, str] | None = None,
+    used: Mapping[str, date] | None = None,
+) -> Proposal:
+    """What should go, what deserves a look, and whose marks are due for a change.
+
+    `scores` must be current and come from held-out tasks. `by_hand` maps ids to reasons, and
+    `used` maps ids to the day of their last retrieval.
+    """
+    lessons = sorted(ledger.annotate(home.lessons, used), key=lambda x: strength(x, scores))
+    reasons = _by_hand(home, by_hand or {})
+    free = {x.id: scores[x.id] for x in lessons if x.id in scores and not x.pinned}
+    free = {name: score for name, score in free.items() if name not in keep}
+    stand_ins = {name for score in free.values() for name in score.redundant_with}
+    if untested:
+        unseen = [s for s in free.values() if s.verdict == "untested" and s.id not in stand_ins]
+        reasons = {score.id: f"untested: {score.reason}" for score in unseen} | reasons
+    for name in to_retire(free.values(), leaving=[*reasons, *(stand_ins - home.by_id.keys())]):
+        reasons.setdefault(name, f"{free[name].verdict}: {free[name].reason}")
+
+    staying = [lesson for lesson in lessons if lesson.id not in reasons]
+    doubts = {x.id: [why for _, why in expired(x, scores, rules, today)] for x in staying}
+    for lesson, why in over_cap(staying, scores, rules):
+        doubts[lesson.id].append(why)
+    for lesson in staying:
+        verdict = verdict_of(lesson, scores)
+        if lesson.id in keep:
+            doubts[lesson.id].insert(0, "kept, because the home did worse without it")
+        elif verdict == "harms" or not (lesson.pinned or verdict in (None, "helps", "undecided")):
+            pinned = " (pinned)" if lesson.pinned else ""
+            doubts[lesson.id].insert(0, f"{verdict}{pinned}: {scores[lesson.id].reason}")
+
+    def changes(action: str, why: Mapping[str, str]) -> tuple[Change, ...]:
+        chosen = (lesson for lesson in lessons if why.get(lesson.id))
+        return tuple(Change.of(x, action, why[x.id], verdict_of(x, scores)) for x in chosen)
+
+    return Proposal(
+        changes("retire", reasons),
+        changes("review", {name: "; ".join(found) for name, found in doubts.items()}),
+        tuple(change for x in staying for change in _updates(x, scores, rules, today)),
+        today,
+    )
+
+
+def _by_hand(home: Home, reasons: Mapping[str, str]) -> dict[str, str]:
+    for reference, reason in reasons.items():
+        if home.find(reference).pinned:
+            raise Refused(f"{reference} is pinned; remove its pin to retire it")
+        if not reason.strip():
+            raise InputError("say why with --reason")
+    return {home.find(reference).id: reason for reference, reason in reasons.items()}
+
+
+def _updates(lesson: Lesson, scores: Scores, rules: Rules, today: date) -> Iterator[Change]:
+    if verdict_of(lesson, scores) != "helps":
+        if is_unreviewed(lesson, rules, today):
+            why = f"proven → working: unreviewed for over {rules.play_review_months} months"
+            yield Change.of(lesson, "demote", why)
+        return
+    if lesson.status in _PROMOTIONS:
+        why = f"{lesson.status} → {_PROMOTIONS[lesson.status]}: it helps on held-out tasks"
+        yield Change.of(lesson, "promote", why, "helps")
+    if (lesson.marks.last_used or date.min) < today.replace(day=1):
+        yield Change.of(lesson, "refresh", f"last used {today:%Y-%m}: it helps", "helps")
+
+
+def revise(home: Home, proposal: Proposal) -> Home:
+    """The home as it would be. Nothing is written."""
+    actions: dict[str, set[str]] = {}
+    for change in proposal.updates:
+        actions.setdefault(change.id, set()).add(change.action)
+
+    def rewrite(lesson: Lesson, text: str) -> str:
+        if "refresh" in actions[lesson.id]:
+            text = with_last_used(text, lesson, proposal.today)
+        if actions[lesson.id] & {"promote", "demote"}:
+            text = with_status(text, lesson, _PROMOTIONS.get(lesson.status or "", "working"))
+        return text
+
+    rewrites = {name: partial(rewrite, home.by_id[name]) for name in actions}
+    return edited(home, [change.id for change in proposal.retire], rewrites)
+
+
+def apply(home: Home, proposal: Proposal, grounds: Grounds) -> Entry:
+    """Writes the proposal and records it. Refuses if the home changed since it was read."""
+    changes = [*proposal.retire, *proposal.updates]
+    return commit(home, revise(home, proposal), "prune", changes, grounds, proposal.today)
