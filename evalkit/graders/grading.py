@@ -13,8 +13,8 @@ from evalkit.graders import judge as judging
 from evalkit.graders import plain
 from evalkit.graders.grade import Grade
 from evalkit.graders.pool import Pool
-from evalkit.graders.source import grader_file, sources
 from evalkit.tasksets.task import Task
+from evalkit.usercode import sources, target_file
 
 VERSION = 1  # raise it when a built-in grader changes, so that stored replies are regraded
 BUILT_IN = ("includes", "exact", "regex", "number", "json", "judge")
@@ -103,7 +103,7 @@ class Grading:
         """Why no reply to `task` could be graded, as far as is known without running anything."""
         name, _, tolerance = task.grader.partition(":")
         if _is_callable(task.grader):
-            found = grader_file(task.grader, self._root)
+            found = target_file(task.grader, self._root)
             return None if found else f"grader {task.grader!r}: no module {name!r} in the project"
         if name not in BUILT_IN or (tolerance and name != "number"):
             return f"unknown grader {task.grader!r}; use {', '.join(BUILT_IN)} or module:function"

@@ -141,6 +141,7 @@ def _yaml(text: str, path: Path) -> Any:
     anchors: dict[str, tuple[Any, int]] = {}
     stack: list[tuple[list[Any], Any, int]] = [([], None, 0)]  # items, opening event, size then
     size = line = 0
+    event: Any
     try:
         for event in yaml.parse(text, getattr(yaml, "CBaseLoader", yaml.BaseLoader)):
             line, before = event.start_mark.line + 1, size

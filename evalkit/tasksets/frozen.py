@@ -5,7 +5,7 @@ import hashlib
 import json
 import os
 import shutil
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -31,9 +31,10 @@ class FrozenSet:
     name: str
     hash: str
     tasks: tuple[Task, ...]
+    sources: tuple[Path, ...] = ()  # where its answers were read from; no part of the hash
 
 
-def seal(tasks: Sequence[Task], folder: Path) -> FrozenSet:
+def seal(tasks: Sequence[Task], folder: Path, sources: Iterable[Path] = ()) -> FrozenSet:
     """Write `tasks` to `folder`, whole or not at all. A different set is never overwritten."""
     folder = folder.resolve()
     records = [_record(task, folder) for task in tasks]
@@ -47,7 +48,9 @@ def seal(tasks: Sequence[Task], folder: Path) -> FrozenSet:
     set_hash = _set_hash(seals)
     if folder.exists() and any(folder.iterdir()) and read_seal(folder)["hash"] != set_hash:
         raise NameTaken(f"already holds a different set named {folder.name!r}", folder)
-    manifest = {"format": FORMAT, "hash": set_hash, "tasks": seals}
+    sources = tuple(sorted({path.resolve() for path in sources}))
+    places = [_relative(path, folder) for path in sources]
+    manifest = {"format": FORMAT, "hash": set_hash, "sources": places, "tasks": seals}
     texts = {"tasks.jsonl": "\n".join(lines), "seal.json": json.dumps(manifest, indent=0)}
     draft = folder.with_name(f".{folder.name}.{os.getpid()}.tmp")
     try:
@@ -62,7 +65,7 @@ def seal(tasks: Sequence[Task], folder: Path) -> FrozenSet:
         shutil.rmtree(draft, ignore_errors=True)
     if any(task.files or task.hidden for task in tasks):
         return load_frozen(folder)
-    return FrozenSet(folder.name, set_hash, tuple(tasks))
+    return FrozenSet(folder.name, set_hash, tuple(tasks), sources)
 
 
 class NameTaken(InputError):
@@ -121,10 +124,12 @@ def load_frozen(folder: Path) -> FrozenSet:
                 record[key] = folders[name]
         if record.get("repo", "").startswith("."):
             record["repo"] = str((folder / record["repo"]).resolve())
-        tasks.append(Task(**{k: tuple(v) if type(v) is list else v for k, v in record.items()}))
+        record.update({key: tuple(value) for key, value in record.items() if type(value) is list})
+        tasks.append(Task(**record))
     if pending:
         raise refuse(f"task {next(iter(pending))!r} was removed")
-    return FrozenSet(folder.name, manifest["hash"], tuple(tasks))
+    sources = tuple((folder / str(place)).resolve() for place in manifest.get("sources", ()))
+    return FrozenSet(folder.name, manifest["hash"], tuple(tasks), sources)
 
 
 def _record(task: Task, folder: Path) -> dict[str, Any]:
@@ -135,8 +140,12 @@ def _record(task: Task, folder: Path) -> dict[str, Any]:
         if key in record:
             record[key] = record[key].hash
     if task.repo and Path(task.repo).is_absolute():
-        record["repo"] = Path(os.path.relpath(task.repo, folder)).as_posix()
+        record["repo"] = _relative(task.repo, folder)
     return record
+
+
+def _relative(path: Path | str, folder: Path) -> str:
+    return Path(os.path.relpath(path, folder)).as_posix()
 
 
 def _seal_of(record: Mapping[str, Any]) -> str:

@@ -1,0 +1,103 @@
+"""Rows in other tools' shapes, rewritten as plain fields. Faults raise ValueError."""
+
+import re
+import string
+from typing import Any
+
+from evalkit.tasksets.fields import listed, text_of
+
+_COMPLETE = """\
+Complete this Python function. Reply with the whole function in one code block.
+
+```python
+{}
+```"""
+# The reply may be the function's body or all of it, bare or in a code block.
+_RUN_TESTS = r"""python3 - <<'END_OF_CHECK'
+import os, re, signal, sys, textwrap
+name, stub, tests = {values}
+code = open(os.environ["EVALKIT_OUTPUT"], encoding="utf-8").read()
+blocks = re.findall(r"```[^\n]*\n(.*?)(?:```|\Z)", code, re.S)
+code = next((b for b in blocks[::-1] if "def " + name in b), blocks[0] if blocks else code)
+if re.search(r"^def %s\b" % name, code, re.M):
+    parts = [stub + "\n    pass", code]
+else:
+    for body in (code, "    " + code, textwrap.indent(code, "    ")):
+        parts = [stub + "\n" + body]
+        try:
+            compile(parts[0], "reply", "exec")
+            break
+        except SyntaxError:
+            pass
+signal.alarm(30)
+scope = dict(__name__="reply")
+try:
+    for part in parts + [tests, "check(%s)" % name]:
+        exec(part, scope)
+except SystemExit:
+    sys.exit("the reply exited before the tests ended")
+END_OF_CHECK"""
+
+
+def human_eval(cells: dict[str, Any]) -> dict[str, Any]:
+    """A function's stub in `prompt`, and in `test` a `check` to call on `entry_point`."""
+    if not ("entry_point" in cells and "test" in cells and "prompt" in cells):
+        return cells
+    rest = dict(cells)
+    name, stub, tests = (text_of(key, rest.pop(key)) for key in ("entry_point", "prompt", "test"))
+    if not name.isidentifier():
+        raise ValueError(f"the entry_point {name!r} is not a function's name")
+    check = _RUN_TESTS.format(values=repr((name, stub, tests)))
+    return rest | {"prompt": _COMPLETE.format(stub), "check": check}
+
+
+def skill_creator(cells: dict[str, Any]) -> dict[str, Any]:
+    """Its `expected_output` describes a good reply, so it joins the rubric."""
+    rest = dict(cells)
+    points = [
+        point.get("text") if isinstance(point, dict) else point
+        for key in ("expected_output", "expectations", "assertions")
+        for point in listed(rest.pop(key, []), flat=False)
+    ]
+    if not all(isinstance(point, str) for point in points):
+        raise ValueError("unsupported assertion: only sentences for a judge can be read")
+    return rest | {"rubric": points} if points else rest
+
+
+def inspect_sample(fields: dict[str, Any], flat: bool) -> dict[str, Any]:
+    """Chat messages become one prompt, and `choices` a lettered list with a pattern to match."""
+    if isinstance(fields.get("prompt"), list):
+        fields["prompt"] = _transcript(fields["prompt"])
+    if "choices" not in fields or "prompt" not in fields:
+        return fields
+    choices = [text_of("a choice", choice) for choice in listed(fields["choices"], flat)]
+    if not 2 <= len(choices) <= 26:
+        raise ValueError('choices must be a list of 2 to 26 texts, such as ["a", "b"]')
+    by_letter = dict(zip(string.ascii_uppercase, choices, strict=False))
+    letters = ""
+    for answer in (text_of("expected", a) for a in listed(fields.get("expected", ""), flat)):
+        if answer not in by_letter and answer not in choices:
+            raise ValueError(f"the answer {answer!r} is neither a choice nor a choice's letter")
+        letters += answer if answer in by_letter else string.ascii_uppercase[choices.index(answer)]
+    options = "\n".join(f"{letter}) {choice}" for letter, choice in by_letter.items())
+    ask = 'End your reply with "ANSWER:" and the letter of your choice.'
+    return fields | {
+        "prompt": f"{text_of('prompt', fields['prompt'])}\n\n{options}\n\n{ask}",
+        "grader": "regex",
+        "expected": [rf"(?:\A|(?i:answer(?: is)?))\W{{0,6}}[{letters}](?:[.)].*|\W{{0,6}})\Z"],
+    }
+
+
+def _transcript(messages: list[Any]) -> str:
+    turns = []
+    for message in messages:
+        if not isinstance(message, dict):
+            raise ValueError("the prompt must be text, or a list of chat messages")
+        parts = listed(message.get("content"), flat=False)
+        texts = [part.get("text") if isinstance(part, dict) else part for part in parts]
+        if not all(isinstance(text, str) for text in texts):
+            raise ValueError("unsupported message: only text can be sent")
+        turns.append((str(message.get("role", "user")), "\n".join(map(str, texts))))
+    if re.fullmatch("(system)*user", "".join(role for role, _ in turns)):
+        return "\n\n".join(text for _, text in turns)
+    return "\n\n".join(f"{role.title()}: {text}" for role, text in turns)

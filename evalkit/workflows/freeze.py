@@ -1,0 +1,182 @@
+"""`freeze`: seal task files as a named set."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from evalkit.display import Block, Line, Result, count, plain_fields
+from evalkit.errors import InputError
+from evalkit.files import write_atomically
+from evalkit.graders.grading import Grading
+from evalkit.homes.home import Home
+from evalkit.tasksets import splits
+from evalkit.tasksets.frozen import FrozenSet, NameTaken, load_frozen, read_seal, seal
+from evalkit.tasksets.leaks import Leak, find_leaks
+from evalkit.tasksets.read import read_tasks
+from evalkit.tasksets.task import Task
+from evalkit.workflows.context import Context
+
+_SHOWN = 10
+
+
+@dataclass(frozen=True)
+class FreezeResult(Result):
+    name: str
+    hash: str
+    tasks: int
+    splits: dict[str, int]  # probes are counted apart
+    graders: dict[str, int]
+    previous: str | None  # the version before, and how many of its tasks are here as they were
+    unchanged: int
+    leaks: list[Leak]
+    notes: list[str]
+    in_use: bool  # evalkit.toml names this set
+    frozen: FrozenSet = field(repr=False)
+
+    def rows(self) -> list[dict[str, Any]]:
+        return [plain_fields(task) for task in self.frozen.tasks]
+
+    def blocks(self) -> Iterator[Block]:
+        yield Line(f"Froze {count(self.tasks, 'task')} as {self.name} ({self.hash}).", "bold")
+        for label, counts in (("Splits", self.splits), ("Graders", self.graders)):
+            yield f"{label:<9}" + ", ".join(f"{number:,} {name}" for name, number in counts.items())
+        if self.previous:
+            yield f"{self.unchanged:,} are as in {self.previous}, and keep their trials."
+        for leak in self.leaks[:_SHOWN]:
+            yield Line(f"Possible leak in task {leak.task_id}: {leak.text}.", "yellow")
+        if len(self.leaks) > _SHOWN:
+            yield Line(f"{len(self.leaks) - _SHOWN:,} more leaks; --json lists all.", "yellow")
+        yield from (Line(note, "yellow") for note in self.notes)
+        if self.in_use:
+            yield "evalkit.toml names this set. Next: `evalkit doctor`, then `evalkit run`."
+        else:
+            yield f'To use it, put set = "{self.name}" in evalkit.toml.'
+
+
+def freeze(
+    project: Context,
+    tasks: str | Path | Sequence[str | Path],
+    *,
+    name: str | None = None,
+    columns: Mapping[str, str] | None = None,
+    grader: str | None = None,
+    reserve: float = 0.0,
+) -> FreezeResult:
+    """Seal the tasks in one or more files or folders into `frozen_sets/NAME/`.
+
+    A sealed set is never changed. Without `name`, changed tasks become the next version of the
+    project's set, and evalkit.toml is pointed at it.
+
+    `columns` maps a field to its column, or to a template such as `"{{context}} {{question}}"`.
+    `grader` serves tasks that name none. `reserve` is the fraction to keep from all scoring.
+    """
+    given = [tasks] if isinstance(tasks, str | Path) else tasks
+    paths = [_locate(project, Path(path).expanduser()) for path in given]
+    current = project.config.set
+    wanted = name if name is not None else current or "tasks-v1"
+    if not paths or not re.fullmatch(r"\w[\w.-]{0,99}", wanted):
+        raise InputError("Give a task file, and a name of letters, digits, dots and dashes.")
+    notes: list[str] = []
+    home = _home(project, notes)
+    private = [project.config_file, project.frozen_sets, project.results]
+    read = read_tasks(
+        *paths,
+        root=project.root,
+        columns=columns,
+        grader=grader,
+        private=private + [home.root / file for file in home.files] if home else private,
+        problem=Grading(project.root).problem,
+    )
+    if read.ignored:
+        notes.append(f"Columns not used: {', '.join(read.ignored[:30])}.")
+    found = _with_lesson_ids(read.tasks, home, notes) if home else read.tasks
+    versions = _versions(project.frozen_sets, wanted)
+    if reserve:
+        earlier = load_frozen(versions[-1]).tasks if versions else ()
+        found = splits.reserve(found, reserve, earlier)
+
+    try:
+        frozen = seal(found, project.frozen_sets / wanted, read.sources)
+    except NameTaken as taken:
+        stem, number = _version_of(versions[-1].name)
+        if name is not None:
+            advice = f"A changed set is a new version: freeze it with --name {stem}-v{number + 1}"
+            raise InputError(f"{taken}. {advice}. Unchanged tasks keep their trials.") from None
+        frozen = seal(found, project.frozen_sets / f"{stem}-v{number + 1}", read.sources)
+
+    before = [v for v in versions if _version_of(v.name) < _version_of(frozen.name)]
+    old = read_seal(before[-1])["tasks"] if before else {}
+    new = read_seal(project.frozen_sets / frozen.name)["tasks"] if old else {}
+    if project.has_config and frozen.name != current and (name is None or not current):
+        _point_config_at(frozen.name, project.config_file)
+    if any(task.judged for task in found) and project.config.judge is None:
+        notes.append("Some tasks are graded by a judge, so evalkit.toml needs a [judge] table.")
+    return FreezeResult(
+        name=frozen.name,
+        hash=frozen.hash,
+        tasks=len(found),
+        splits=dict(Counter("probe" if task.probe else task.split for task in found)),
+        graders=dict(Counter(map(_graded_by, found))),
+        previous=before[-1].name if before else None,
+        unchanged=len(old.items() & new.items()),
+        leaks=find_leaks(found, home.lessons if home else ()),
+        notes=notes,
+        in_use=project.config.set == frozen.name,
+        frozen=frozen,
+    )
+
+
+def _locate(project: Context, path: Path) -> Path:
+    return path if path.exists() or not (project.root / path).exists() else project.root / path
+
+
+def _home(project: Context, notes: list[str]) -> Home | None:
+    try:
+        return project.load_home() if project.has_config else None
+    except InputError as error:
+        notes.append(f"Not checked against the home for leaks. {error}")
+        return None
+
+
+def _with_lesson_ids(tasks: list[Task], home: Home, notes: list[str]) -> list[Task]:
+    """`covers` may name a lesson by its label or line, which do not last as its id does."""
+    matches = {name: home.matching(name) for name in {n for task in tasks for n in task.covers}}
+    if unknown := sorted(name for name, lessons in matches.items() if len(lessons) != 1):
+        notes.append(f"`covers` names no one lesson of the home: {', '.join(unknown[:_SHOWN])}.")
+    ids = {name: lessons[0].id if len(lessons) == 1 else name for name, lessons in matches.items()}
+    return [
+        replace(task, covers=tuple(sorted({ids[name] for name in task.covers})))
+        if task.covers
+        else task
+        for task in tasks
+    ]
+
+
+def _version_of(name: str) -> tuple[str, int]:
+    match = re.fullmatch(r"(.+)-v([0-9]+)", name)
+    return (match[1], int(match[2])) if match else (name, 1)
+
+
+def _versions(frozen_sets: Path, name: str) -> list[Path]:
+    """The sealed versions of the set called `name`, oldest first."""
+    sets = (path.parent for path in frozen_sets.glob("*/seal.json"))
+    related = (folder for folder in sets if _version_of(folder.name)[0] == _version_of(name)[0])
+    return sorted(related, key=lambda folder: _version_of(folder.name))
+
+
+def _point_config_at(name: str, config: Path) -> None:
+    text = config.read_bytes().decode()
+    setting = re.compile(r"""^(\ufeff?[ \t]*set[ \t]*=[ \t]*)("[^"]*"|'[^']*')""", re.MULTILINE)
+    text, changed = setting.subn(rf'\1"{name}"', text, count=1)
+    if not changed:
+        home = re.search(r"^home\b.*\n", text, re.MULTILINE)
+        at = home.end() if home else int(text.startswith("\ufeff"))
+        text = f'{text[:at]}set = "{name}"' + ("\r\n" if "\r\n" in text else "\n") + text[at:]
+    write_atomically(config, text.encode())
+
+
+def _graded_by(task: Task) -> str:
+    return "check" if task.check else "judge" if task.judged else task.grader.partition(":")[0]
