@@ -1,9 +1,10 @@
-"""Hashing, and writing files so that a crash leaves the old bytes or the new."""
+"""Hashes, timestamps, and writes that a crash cannot leave half done."""
 
 import hashlib
 import json
 import os
 import shutil
+from datetime import UTC, datetime
 from pathlib import Path
 
 
@@ -11,6 +12,11 @@ def digest(*parts: object, length: int = 16) -> str:
     """A stable hash of JSON-like values, in which bytes stand for their own hash."""
     text = json.dumps(parts, sort_keys=True, default=lambda raw: hashlib.sha256(raw).hexdigest())
     return hashlib.sha256(text.encode()).hexdigest()[:length]
+
+
+def now() -> str:
+    """UTC, as the store's TIMESTAMP columns take it."""
+    return datetime.now(UTC).isoformat(timespec="microseconds").removesuffix("+00:00")
 
 
 def write_atomically(path: Path, content: bytes) -> None:

@@ -5,7 +5,15 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 Kind = Literal[
-    "local", "openai", "anthropic", "python", "command", "claude-code", "codex", "gemini", "opencode"
+    "local",
+    "openai",
+    "anthropic",
+    "python",
+    "command",
+    "claude-code",
+    "codex",
+    "gemini",
+    "opencode",
 ]
 
 _NEEDED = {"openai": "model", "anthropic": "model", "python": "target", "command": "command"}
@@ -41,6 +49,15 @@ class AgentSettings:
             raise ValueError("`api_key_env` and `env` take variables' names, never their values")
         if self.base_url and not _PLAIN_URL.fullmatch(self.base_url):
             raise ValueError("`base_url` must be an http(s) address with no password or query")
+
+    def identity(self) -> dict[str, Any]:
+        """The settings that can change a reply. Defaults are left out, so new ones change nothing."""
+        defaults = vars(AgentSettings("local")) | {"kind": None}
+        return {
+            name: value
+            for name, value in vars(self).items()
+            if value != defaults[name] and name not in ("api_key_env", "retries")
+        }
 
 
 @dataclass(frozen=True)

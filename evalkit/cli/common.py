@@ -17,13 +17,17 @@ Budget = Annotated[
 ]
 Seed = Annotated[int, typer.Option(min=0, help="Seed for the order of trials and for the agent.")]
 DryRun = Annotated[bool, typer.Option("--dry-run", help="Say what it would buy, and buy nothing.")]
+Repeats = Annotated[int, typer.Option(min=1, help="Trials of each task in each arm.")]
+Scheduler = Annotated[
+    str | None, typer.Option(metavar="ADDRESS", help="Run the trials on this Dask cluster.")
+]
 
 
-def here() -> "Context":
+def here(scheduler: str | None = None) -> "Context":
     """The project in this folder or above it. Its config is read when first needed."""
     from evalkit.workflows.context import Context
 
-    return Context(Path.cwd(), progress=True)
+    return Context(Path.cwd(), progress=True, scheduler=scheduler)
 
 
 def emit(result: Result, as_json: bool) -> None:

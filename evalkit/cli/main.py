@@ -1,0 +1,66 @@
+"""The `evalkit` command."""
+
+import json
+import logging
+import os
+import signal
+import sys
+from typing import Annotated
+
+import typer
+
+from evalkit import __version__
+from evalkit.display import printable
+from evalkit.errors import EvalkitError
+
+app = typer.Typer(
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,  # they can print variables, and so keys
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+import importlib  # TEMP
+
+for _name in ("present", "prepare", "measure", "daily", "lifecycle"):  # TEMP
+    try:
+        module = importlib.import_module(f"evalkit.cli.{_name}")
+    except ModuleNotFoundError:
+        continue
+    for name, command in module.COMMANDS.items():
+        app.command(name)(command)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        print(f"evalkit {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
+    ] = False,
+) -> None:
+    """Measure whether an agent's memory pays for itself, lesson by lesson."""
+
+
+def main() -> None:
+    # Many small matrix products gain nothing from threads, which cost start-up time and memory.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    logging.basicConfig(format="%(message)s")
+    try:
+        app(prog_name="evalkit")
+    except EvalkitError as error:
+        _fail(str(error), error.exit_code)
+    except OSError as error:
+        _fail(f"{error.filename}: {error.strerror}" if error.filename else str(error), 2)
+
+
+def _fail(message: str, code: int) -> None:
+    print(f"evalkit: {printable(message)}", file=sys.stderr)
+    if "--json" in sys.argv:
+        print(json.dumps({"error": message}))
+    sys.exit(code)

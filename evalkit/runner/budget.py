@@ -1,0 +1,60 @@
+"""A limit on spending that counts the trials still in flight."""
+
+import math
+from dataclasses import dataclass
+
+from evalkit.errors import InputError
+
+
+@dataclass
+class Budget:
+    limit: float | None = None
+    dearest: float = 0.0  # the highest cost of one trial so far, earlier runs included
+    seen: int = 0  # how many known costs that is the highest of
+    guess: float = 0.0  # stands in until a cost is known
+    known: float = 0.0
+    unpriced: int = 0
+    priced: int = 0
+
+    def __post_init__(self) -> None:
+        if self.limit is not None and not 0 <= self.limit < math.inf:
+            raise InputError("The budget must be a number of dollars, zero or more.")
+
+    @property
+    def spent(self) -> float | None:
+        """Dollars paid in this call, or None when no reply had a known cost."""
+        return None if self.unpriced and not self.priced else self.known
+
+    @property
+    def reserve(self) -> float:
+        """What is set aside for one trial: more than the dearest, while few have been seen."""
+        return self.dearest * (1 + 1 / self.seen) if self.seen else self.guess
+
+    @property
+    def remaining(self) -> float:
+        limit = math.inf if self.limit is None else self.limit
+        return limit - self.known - self.unpriced * self.reserve
+
+    def allows(self, trials: int, in_flight: int = 0) -> bool:
+        if self.limit is None:
+            return True
+        if not self.seen:
+            if in_flight:
+                return False  # learn what a trial costs before starting more
+            if self.unpriced:
+                raise InputError(
+                    "A budget cannot be kept, because the cost of a trial is unknown. Add [price] "
+                    "to evalkit.toml and have the agent report tokens, or leave out the budget."
+                )
+        return self.remaining > 0 and (trials + in_flight) * self.reserve <= self.remaining + 1e-12
+
+    def charge(self, dollars: float | None, *, is_trial: bool = True) -> None:
+        """`is_trial` is false for charges that say nothing of what the next trial will cost."""
+        if dollars is None:
+            self.unpriced += 1
+            return
+        self.known += dollars
+        if is_trial:
+            self.priced += 1
+            self.seen += 1
+            self.dearest = max(self.dearest, dollars)

@@ -1,0 +1,180 @@
+"""Carry out one order on this machine: workspace, agent, retries and grade."""
+
+import asyncio
+import time
+from contextlib import AsyncExitStack, suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from tenacity import (
+    AsyncRetrying,
+    RetryCallState,
+    retry_if_exception,
+    stop_after_attempt,
+    wait_exponential_jitter,
+)
+
+from evalkit.agents.kinds import AgentSetup, make_agent
+from evalkit.agents.prices import Pricing
+from evalkit.agents.protocol import Agent, Outage, Reply, Request
+from evalkit.agents.settings import AgentSettings, Price
+from evalkit.errors import AgentUnavailable, EvalkitError
+from evalkit.files import now
+from evalkit.graders.grade import Grade
+from evalkit.graders.grading import Grading
+from evalkit.runner.secrets import Scrubber
+from evalkit.runner.trial import Order, Outcome
+from evalkit.runner.workspace import Workspaces
+from evalkit.sandbox.sandbox import Sandbox
+from evalkit.sandbox.settings import SandboxSettings
+
+LONGEST_PAUSE = 900  # seconds; a provider that asks for more has closed for the day
+_backoff = wait_exponential_jitter(initial=0.5, max=30, jitter=0.5)
+
+
+@dataclass(frozen=True)
+class Setup:
+    """All that a worker needs. It holds no key."""
+
+    root: Path
+    agent: AgentSettings
+    price: Price | None
+    judge: AgentSettings | None
+    judge_price: Price | None
+    sandbox: SandboxSettings
+    private: tuple[Path, ...]  # what no agent may read
+
+
+class Worker:
+    def __init__(self, setup: Setup) -> None:
+        self.setup = setup
+        sandbox = Sandbox(setup.sandbox, hidden=setup.private, root=setup.root)
+
+        def build(settings: AgentSettings, price: Price | None) -> Agent:
+            return make_agent(AgentSetup(settings, setup.root, Pricing(price), sandbox))
+
+        self.agent = build(setup.agent, setup.price)
+        judge = setup.judge and build(setup.judge, setup.judge_price)
+        self.grading = Grading(
+            setup.root, judge, judge_identity=setup.judge and setup.judge.identity()
+        )
+        self._agents = [self.agent, judge] if judge else [self.agent]
+        self._workspaces = Workspaces(setup.root, sandbox, private=setup.private)
+        self._stack = AsyncExitStack()
+        self._resume_at = 0.0
+
+    async def start(self) -> None:
+        self._halted = asyncio.Event()
+        await self._stack.enter_async_context(self._workspaces)
+        for agent in self._agents:
+            await agent.start()
+            self._stack.push_async_callback(agent.close)
+        self.scrub = Scrubber(secret for agent in self._agents for secret in agent.secrets)
+
+    async def close(self) -> None:
+        await self._stack.aclose()
+
+    def halt(self) -> None:
+        self._halted.set()
+
+    async def perform(self, order: Order) -> Outcome:
+        started_at = now()
+        failures: list[Outage] = []
+        fields: dict[str, Any] = {}
+        try:
+            async for attempt in AsyncRetrying(
+                retry=retry_if_exception(self._worth_retrying),
+                stop=stop_after_attempt(self.setup.agent.retries + 1),
+                wait=self._wait,
+                sleep=self._sleep,
+                reraise=True,
+            ):
+                with attempt:
+                    await self._attempt(order, fields, failures)
+        except AgentUnavailable as error:
+            fields |= {"error": str(error), "fatal": True}
+        except (Outage, EvalkitError, OSError) as error:
+            fields["error"] = str(error)
+        return self.scrub.outcome(
+            Outcome(
+                started_at,
+                attempts=max(1, len(failures) + ("stop" in fields)),
+                outage_cost=sum(failure.cost for failure in failures),
+                **fields,
+            )
+        )
+
+    async def _attempt(self, order: Order, fields: dict[str, Any], failures: list[Outage]) -> None:
+        """Fills `fields` as it goes, so that a paid reply is kept whatever fails after it."""
+        task, memory = order.task, order.memory
+        await self._sleep(self._resume_at - time.monotonic())
+        if failures and self._halted.is_set():
+            raise Outage(str(failures[-1]), retry=False)
+        async with AsyncExitStack() as stack:
+            workspace = None
+            if self.agent.needs_workspace or task.has_workspace:
+                opening = self._workspaces.open(task, self.agent.place(memory))
+                workspace = await stack.enter_async_context(opening)
+            path = workspace.path if workspace else None
+            began = time.monotonic()
+            try:
+                reply = await self.agent.solve(
+                    Request(task.id, task.prompt, memory.text, path, order.seed), memory
+                )
+            except Outage as outage:
+                failures.append(outage)
+                self._pause_everyone(outage)
+                raise
+            fields |= _reply_fields(reply) | {"seconds": time.monotonic() - began}
+            if workspace and task.has_workspace:
+                fields["diff"] = await workspace.diff() or None
+            if reply.stop not in ("done", "truncated"):
+                fields["success"] = False
+                return
+            grade = Grade(True)
+            if workspace and task.check:
+                grade = await workspace.check(task, reply.output)
+                fields["checked"] = grade.success
+        if grade.success:
+            fields["grader"] = self.grading.fingerprint(task)
+            detail, grade = grade.detail, await self.grading.grade(task, reply.output)
+            grade = replace(grade, detail=grade.detail or detail)
+        fields |= grade_fields(grade) | {"grader_cost": grade.cost}
+
+    def _pause_everyone(self, outage: Outage) -> None:
+        pause = outage.retry_after or 0.0
+        if pause > LONGEST_PAUSE:
+            raise AgentUnavailable(f"The provider asks for a pause of {pause:,.0f} s. {outage}")
+        self._resume_at = max(self._resume_at, time.monotonic() + pause)
+
+    def _worth_retrying(self, error: BaseException) -> bool:
+        return isinstance(error, Outage) and error.retry and not self._halted.is_set()
+
+    def _wait(self, state: RetryCallState) -> float:
+        error = state.outcome and state.outcome.exception()
+        told_when = isinstance(error, Outage) and error.retry_after is not None
+        return 0.0 if told_when else _backoff(state)
+
+    async def _sleep(self, seconds: float) -> None:
+        if seconds > 0:
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._halted.wait(), seconds)
+
+
+def grade_fields(grade: Grade) -> dict[str, Any]:
+    if grade.success is None:
+        return {"error": grade.detail or "the grader failed"}
+    return {"success": grade.success, "detail": grade.detail or None}
+
+
+def _reply_fields(reply: Reply) -> dict[str, Any]:
+    fields = dict(vars(reply))
+    if usage := fields.pop("usage"):
+        fields |= {
+            "input_tokens": usage.total_input,
+            "output_tokens": usage.output,
+            "cache_read_tokens": usage.cache_read,
+            "cache_write_tokens": usage.cache_write,
+        }
+    return fields

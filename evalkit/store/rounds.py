@@ -1,0 +1,112 @@
+"""The trials behind the lesson scores, in the order that they were planned."""
+
+import json
+from collections.abc import Mapping
+from typing import Any
+
+from evalkit.store.database import Store
+from evalkit.store.trials import CURRENT_SUCCESS, FINGERPRINTS, Series
+
+_PAGE = 500  # rounds
+_TRAINING_REPEATS = 4  # further repeats of one selection tell the planner little
+_RESULT = f"""{{
+    'repeat': repeat, 'task_hash': task_hash, 'success': {CURRENT_SUCCESS}, 'cost': cost,
+    'input': input_tokens, 'output': output_tokens,
+    'answered': success IS NOT NULL OR grader IS NOT NULL,
+    'stale': coalesce(model <> $model OR grader <> fingerprint, false) }}"""
+
+
+def drawn_rounds(
+    store: Store,
+    series: Series,
+    fingerprints: Mapping[str, str],
+    after: str,
+    *,
+    only_last: bool = False,
+) -> list[dict[str, Any]]:
+    """A page of `ablate`'s rounds, each with the `results` of the draws that were launched."""
+    return store.records(
+        f"""WITH page AS MATERIALIZED (
+            FROM rounds WHERE agent = $agent AND started_at > $after::TIMESTAMP
+            ORDER BY started_at {"DESC LIMIT 1" if only_last else f"LIMIT {_PAGE}"}
+        ), landed AS (
+            SELECT block AS id, list({_RESULT}) AS results
+            FROM tries LEFT JOIN {FINGERPRINTS} USING (task_hash)
+            WHERE block IN (SELECT id FROM page) AND replaced IS NULL
+                AND started_at >= (SELECT min(started_at) FROM page)
+            GROUP BY block
+        )
+        SELECT * REPLACE (started_at::VARCHAR AS started_at, coalesce(results, []) AS results)
+        FROM page LEFT JOIN landed USING (id) ORDER BY page.started_at""",
+        _parameters(series, fingerprints) | {"after": after},
+    )
+
+
+def fixed_rounds(
+    store: Store, series: Series, fingerprints: Mapping[str, str], after: str
+) -> list[dict[str, Any]]:
+    """Paired trials, which train the planner: a row for each run and selection."""
+    return store.records(
+        f"""SELECT snapshot, mask, max(started_at)::VARCHAR AS started_at,
+            list({_RESULT} ORDER BY started_at, id) AS results
+        FROM tries JOIN {FINGERPRINTS} USING (task_hash)
+        WHERE agent = $agent AND started_at > $after::TIMESTAMP AND lineup IS NOT NULL
+            AND repeat < {_TRAINING_REPEATS} AND plan <> 'check' AND success IS NOT NULL
+            AND (snapshot IS NOT NULL OR arm = 'none')
+        GROUP BY run, snapshot, mask ORDER BY max(started_at)""",
+        _parameters(series, fingerprints) | {"after": after},
+    )
+
+
+def lesson_ids(store: Store, snapshot: str | None) -> tuple[str, ...]:
+    query = "SELECT list_transform(lessons, lambda lesson: lesson.id) FROM snapshots WHERE id = ?"
+    found = store.rows(query, [snapshot])
+    return tuple(found[0][0]) if found else ()
+
+
+def history_mark(store: Store, agent: str, until: str) -> list[int]:
+    """Changes when anything up to `until` has been regraded, repriced, added or lost."""
+    [row] = store.rows(
+        """SELECT (SELECT count(*) FROM regrades), (SELECT count(*) FROM reprices),
+            (SELECT count(*) FROM rounds WHERE agent = ? AND started_at <= ?::TIMESTAMP)""",
+        [agent, until],
+    )
+    return list(row)
+
+
+def has_rounds(store: Store) -> bool:
+    return bool(store.rows("SELECT 1 FROM rounds LIMIT 1"))
+
+
+def drawn_trials(store: Store, series: Series, fingerprints: Mapping[str, str]) -> tuple[int, int]:
+    """How many of `ablate`'s trials still count, and how many are stale."""
+    [(valid, total)] = store.rows(
+        f"""SELECT count(fingerprint) FILTER (agent = $agent AND coalesce(model = $model, true)
+                AND coalesce(grader = fingerprint, true)), count(*)
+        FROM tries LEFT JOIN {FINGERPRINTS} USING (task_hash)
+        WHERE lineup IS NULL AND arm = 'ablate' AND success IS NOT NULL""",
+        _parameters(series, fingerprints),
+    )
+    return valid, total - valid
+
+
+def cached_shares(store: Store, series: Series) -> tuple[float, float]:
+    """The shares of input tokens read from, and written to, a prompt cache in the first trials."""
+    [row] = store.rows(
+        """SELECT coalesce(sum(read) / nullif(sum(total), 0), 0),
+            coalesce(sum(written) / nullif(sum(total), 0), 0)
+        FROM (
+            SELECT input_tokens AS total, cache_read_tokens AS read, cache_write_tokens AS written
+            FROM tries WHERE agent = ? AND coalesce(model = ?, true) ORDER BY started_at LIMIT 200
+        )""",
+        [series.agent, series.model],
+    )
+    return row[0], row[1]
+
+
+def _parameters(series: Series, fingerprints: Mapping[str, str]) -> dict[str, Any]:
+    return {
+        "agent": series.agent,
+        "model": series.model,
+        "fingerprints": json.dumps(fingerprints),
+    }

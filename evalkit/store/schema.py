@@ -1,0 +1,80 @@
+"""The database's tables. docs/store.md describes them."""
+
+FORMAT = 1
+
+# A journal line's kind names its table. A row is known by its `id` and `started_at`.
+TABLES = {
+    "runs": """id VARCHAR, started_at TIMESTAMP, plan VARCHAR, agent VARCHAR, settings JSON,
+        agent_version VARCHAR, set_name VARCHAR, set_hash VARCHAR, seed BIGINT, budget DOUBLE,
+        evalkit_version VARCHAR""",
+    "snapshots": """id VARCHAR, started_at TIMESTAMP, arm VARCHAR,
+        lessons STRUCT(id VARCHAR, file VARCHAR, line INTEGER, text VARCHAR)[]""",
+    "tasks": "id VARCHAR, started_at TIMESTAMP, task_id VARCHAR, prompt VARCHAR",
+    "rounds": """id VARCHAR, started_at TIMESTAMP, agent VARCHAR, snapshot VARCHAR, seed BIGINT,
+        task_hashes VARCHAR[], masks VARCHAR, chances VARCHAR""",
+    "tries": """id VARCHAR, started_at TIMESTAMP, run VARCHAR, plan VARCHAR, agent VARCHAR,
+        model VARCHAR, task_id VARCHAR, task_hash VARCHAR, arm VARCHAR, repeat INTEGER,
+        block VARCHAR, copy UTINYINT, lineup VARCHAR, snapshot VARCHAR, mask VARCHAR,
+        memory_hash VARCHAR, seed BIGINT, seconds DOUBLE, attempts INTEGER, output VARCHAR,
+        stop VARCHAR, error VARCHAR, success BOOLEAN, checked BOOLEAN, grader VARCHAR,
+        detail VARCHAR, input_tokens BIGINT, output_tokens BIGINT, cache_read_tokens BIGINT,
+        cache_write_tokens BIGINT, cost DOUBLE, price_source VARCHAR, grader_cost DOUBLE,
+        outage_cost DOUBLE, opened VARCHAR[], diff VARCHAR, transcript VARCHAR, replaced BOOLEAN""",
+    "regrades": """id VARCHAR, started_at TIMESTAMP, grader VARCHAR, success BOOLEAN,
+        detail VARCHAR, error VARCHAR, cost DOUBLE""",
+    "checks": """id VARCHAR, started_at TIMESTAMP, agent VARCHAR, set_hash VARCHAR,
+        snapshot VARCHAR, removed VARCHAR[], outcome VARCHAR, responsible VARCHAR[]""",
+    "reprices": "id VARCHAR, started_at TIMESTAMP, source VARCHAR, rates DOUBLE[]",
+    "imported": """id VARCHAR, started_at TIMESTAMP, file VARCHAR, line INTEGER, task_id VARCHAR,
+        arm VARCHAR, task_group VARCHAR, success DOUBLE, cost DOUBLE, error VARCHAR""",
+    "nights": """id VARCHAR, started_at TIMESTAMP, number INTEGER, snapshot VARCHAR,
+        memory VARCHAR, agent VARCHAR, model VARCHAR, set_name VARCHAR, set_hash VARCHAR,
+        since DOUBLE, verdict VARCHAR, regression BOOLEAN, tasks INTEGER, pairs INTEGER,
+        success DOUBLE[], net DOUBLE[], bought INTEGER, spent DOUBLE, changes VARCHAR[],
+        news VARCHAR[], lesson_verdicts JSON""",
+}
+
+# Run after rows arrive in a table. `arrived` holds their `id` and `started_at`.
+AFTER_ARRIVAL = {
+    "tries": """
+        UPDATE tries SET replaced = true FROM (
+            SELECT id, max(started_at) AS last FROM tries
+            WHERE id IN (SELECT id FROM tries WHERE error IS NOT NULL AND replaced IS NULL)
+            GROUP BY id HAVING count(*) > 1
+        ) AS retried WHERE tries.id = retried.id AND started_at < last AND replaced IS NULL""",
+    "regrades": """
+        UPDATE tries SET grader = new.grader, success = new.success, detail = new.detail,
+            error = new.error, grader_cost = grader_cost + new.paid
+        FROM (
+            SELECT *, sum(cost) OVER (PARTITION BY id) AS paid
+            FROM regrades SEMI JOIN arrived USING (id, started_at)
+            QUALIFY row_number() OVER (PARTITION BY id ORDER BY started_at DESC) = 1
+        ) AS new WHERE tries.id = new.id AND replaced IS NULL""",
+    "reprices": """
+        UPDATE tries SET price_source = source, cost = (
+            (input_tokens - cache_read_tokens - cache_write_tokens) * rates[1]
+            + output_tokens * rates[2] + cache_read_tokens * rates[3]
+            + cache_write_tokens * rates[4]) / 1e6
+        FROM (
+            FROM reprices QUALIFY row_number() OVER (PARTITION BY id ORDER BY started_at DESC) = 1
+        ) AS new WHERE agent = new.id AND tries.started_at < new.started_at
+            AND input_tokens IS NOT NULL AND price_source IS DISTINCT FROM 'agent'""",
+}
+
+CREATE = f"""
+BEGIN;
+CREATE TABLE meta AS SELECT {FORMAT} AS format;
+CREATE TABLE journal_files (name VARCHAR PRIMARY KEY, bytes BIGINT);
+{"".join(f"CREATE TABLE {name} ({columns});" for name, columns in TABLES.items())}
+CREATE VIEW trials AS
+    SELECT tries.* EXCLUDE (replaced, mask, copy, lineup),
+        coalesce(list_filter(ids, lambda lesson, place: mask[place] = '1'), []) AS lessons
+    FROM tries LEFT JOIN (
+        SELECT id, list_transform(any_value(lessons), lambda lesson: lesson.id) AS ids
+        FROM snapshots GROUP BY id
+    ) AS homes ON homes.id = snapshot
+    WHERE replaced IS NULL;
+CREATE VIEW lessons AS
+    SELECT id AS snapshot, unnest(any_value(lessons), recursive := true) FROM snapshots GROUP BY 1;
+COMMIT;
+"""

@@ -1,0 +1,145 @@
+"""Questions about the trials of one series: an agent's settings and the model that it reports."""
+
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from evalkit.store.database import Store
+
+# `grader` is null where no grader had a say, as after a timeout. Such a result always stands.
+CURRENT_SUCCESS = "CASE WHEN coalesce(tries.grader = fingerprint, true) THEN success::DOUBLE END"
+FINGERPRINTS = """(SELECT key AS task_hash, value ->> '$' AS fingerprint
+    FROM json_each($fingerprints))"""
+
+
+@dataclass(frozen=True)
+class Series:
+    agent: str
+    model: str | None = None
+    trials: int = 0
+    priced: int = 0  # how many of them have a known cost
+    mean_cost: float | None = None
+    top_cost: float | None = None
+
+
+def series_of(store: Store, agent: str) -> Series:
+    """The model that `agent` reported last, and what its trials have cost."""
+    if not store.exists:
+        return Series(agent)
+    [row] = store.rows(
+        """WITH latest AS (SELECT arg_max(model, started_at) AS name FROM tries WHERE agent = $agent)
+        SELECT any_value(name), count(*), count(cost), avg(cost + grader_cost),
+            max(cost + grader_cost)
+        FROM tries, latest
+        WHERE agent = $agent AND stop IS NOT NULL AND coalesce(model = name, true)""",
+        {"agent": agent},
+    )
+    return Series(agent, *row)
+
+
+def last_agent(store: Store, settings: Mapping[str, Any]) -> str | None:
+    """The agent that last ran with these settings, for when its program is not installed."""
+    runs = store.rows("SELECT agent, settings FROM runs ORDER BY started_at DESC")
+    wanted = json.loads(json.dumps(settings))
+    return next((agent for agent, held in runs if json.loads(held) == wanted), None)
+
+
+def needs_repricing(store: Store, agent: str, source: str) -> bool:
+    return bool(
+        store.rows(
+            """SELECT 1 FROM tries WHERE agent = ? AND input_tokens IS NOT NULL
+            AND coalesce(price_source, '') NOT IN ('agent', ?) LIMIT 1""",
+            [agent, source],
+        )
+    )
+
+
+def to_regrade(store: Store, series: Series, fingerprints: Mapping[str, str]) -> list[Any]:
+    """(id, task hash, reply) of replies whose grader has changed, or failed."""
+    return store.rows(
+        f"""SELECT id, task_hash, output FROM tries WHERE replaced IS NULL AND id IN (
+            SELECT id FROM tries JOIN {FINGERPRINTS} USING (task_hash)
+            WHERE agent = $agent AND coalesce(model = $model, true) AND replaced IS NULL
+                AND (grader <> fingerprint OR grader = fingerprint AND success IS NULL)
+        ) ORDER BY block""",
+        {"agent": series.agent, "model": series.model, "fingerprints": json.dumps(fingerprints)},
+    )
+
+
+def paired_trials(
+    store: Store,
+    series: Series,
+    slots: Sequence[Mapping[str, Any]],
+    *,
+    arms: int,
+    repeats: int | None,
+    plan: str | None,
+) -> dict[str, Any]:
+    """For each task and repeat, the trials of one block, as arrays.
+
+    A block serves if it holds all the arms, or was planned for just these arms and can be finished.
+    `slots` gives each task and arm its hashes.
+    """
+    return store.arrays(
+        f"""WITH slots AS (
+            SELECT unnest(from_json($slots, '[{{"task": "INTEGER", "place": "INTEGER",
+                "task_hash": "VARCHAR", "memory_hash": "VARCHAR", "copy": "UTINYINT",
+                "wanted": "VARCHAR", "fingerprint": "VARCHAR"}}]'), recursive := true)
+        ), found AS MATERIALIZED (
+            SELECT task, place, repeat, split_part(block, '.', 1)::VARCHAR AS opener,
+                split_part(block, '.', 2)::BIGINT AS number, hash(block) AS block_key,
+                lineup = wanted AS planned, coalesce(model = $model, true) AS in_series,
+                {CURRENT_SUCCESS} AS success, cost, epoch(started_at) AS started,
+                coalesce(stop NOT IN ('done', 'truncated'), false) AS stopped,
+                success IS NOT NULL OR grader IS NOT NULL AS answered
+            FROM tries JOIN slots USING (task_hash, memory_hash, copy)
+            WHERE agent = $agent AND replaced IS NULL AND lineup IS NOT NULL
+                AND coalesce(repeat < $repeats, true) AND coalesce(plan = $plan, true)
+        ), chosen AS (
+            SELECT arg_min(block_key, started - answers * 1e10) AS block_key FROM (
+                SELECT task, repeat, block_key, sum(answered::INT) AS answers,
+                    min(started) AS started
+                FROM found GROUP BY task, repeat, block_key
+                HAVING bool_and(in_series) AND (count(*) = $arms OR bool_and(planned))
+            ) GROUP BY task, repeat
+        )
+        SELECT task, place, repeat, ('0x' || opener)::BIGINT AS opener, number, started, stopped,
+            answered, coalesce(success, 'nan') AS success, coalesce(cost, 'nan') AS cost
+        FROM found SEMI JOIN chosen USING (block_key)""",
+        {
+            "slots": json.dumps(slots),
+            "agent": series.agent,
+            "model": series.model,
+            "arms": arms,
+            "repeats": repeats,
+            "plan": plan,
+        },
+    )
+
+
+def find_trials(store: Store, prefix: str) -> list[dict[str, Any]]:
+    with store.connect():
+        ids = store.rows("SELECT DISTINCT id FROM tries WHERE id ^@ ? LIMIT 2", [prefix])
+        return [
+            store.records(
+                """SELECT *, (SELECT any_value(prompt) FROM tasks WHERE tasks.id = task_hash)
+                AS prompt FROM trials WHERE id = ? ORDER BY started_at DESC LIMIT 1""",
+                [trial],
+            )[0]
+            for (trial,) in ids
+        ]
+
+
+def lesson_texts(store: Store, snapshot: str | None) -> dict[str, str]:
+    return dict(store.rows("SELECT id, text FROM lessons WHERE snapshot = ?", [snapshot]))
+
+
+def kept_by_checks(store: Store, agent: str, set_hash: str) -> set[str]:
+    """Lessons that an earlier prune's check found the home could not do without."""
+    query = "SELECT unnest(responsible) FROM checks WHERE agent = ? AND set_hash = ?"
+    return {row[0] for row in store.rows(query, [agent, set_hash])}
+
+
+def stored_ids(store: Store, table: str) -> set[str]:
+    return {row[0] for row in store.rows(f"SELECT id FROM {table}")} if store.exists else set()

@@ -1,0 +1,45 @@
+"""An arm: a name, and the memory that it gives for each task."""
+
+from collections.abc import Callable, Collection
+from dataclasses import dataclass
+from functools import cache
+
+from evalkit.homes.home import Home
+from evalkit.homes.memory import Memory
+from evalkit.tasksets.task import Task
+
+
+@dataclass(frozen=True)
+class Arm:
+    name: str
+    memory_for: Callable[[Task], Memory]
+    home: Home | None = None  # where its lessons come from
+
+
+def fixed_arm(name: str, memory: Memory, home: Home | None = None) -> Arm:
+    return Arm(name, lambda task: memory, home)
+
+
+def home_arm(
+    name: str, home: Home, ids: Collection[str] | None = None, *, top_k: int | None = None
+) -> Arm:
+    """All of `home`, or the lessons in `ids`. With `top_k`, each task gets its best matches."""
+    if top_k is None:
+        return fixed_arm(name, home.render(ids), home)
+    from evalkit.lifecycle.recall import Recall
+
+    recall = Recall(home.render(ids).lessons)
+
+    @cache
+    def retrieve(prompt: str) -> Memory:
+        return home.render([lesson.id for lesson in recall.top(prompt, top_k)])
+
+    return Arm(name, lambda task: retrieve(task.prompt), home)
+
+
+NONE = fixed_arm("none", Memory())
+
+
+def mask_of(home: Home, memory: Memory) -> str:
+    given = {lesson.id for lesson in memory.lessons}
+    return "".join("1" if lesson.id in given else "0" for lesson in home.lessons)

@@ -1,0 +1,180 @@
+"""The result of comparing two arms, for `run`, `compare`, `import` and a prune's check."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from evalkit.display import Block, Line, Result, Table, count, dollars, excerpt, points
+from evalkit.stats.estimate import Estimate
+from evalkit.stats.paired import PairedResult, compare_arms
+from evalkit.stats.sample import PairedSample
+
+_STYLES = {"helps": "bold green", "hurts": "bold red"}
+
+
+@dataclass(frozen=True)
+class ArmResult:
+    name: str
+    success: float | None
+    cost: float | None
+    cost_per_success: float | None
+    trials: int
+    errors: int  # missing data
+    stopped: int  # failures by timeout, turn limit, overflow or crash
+
+
+@dataclass(frozen=True)
+class Tested(Estimate):
+    p: float
+
+
+@dataclass(frozen=True)
+class Comparison(Result):
+    """The second arm against the first. Changes are means a task, with 95% intervals."""
+
+    verdict: str
+    tasks: int
+    trials: int
+    errors: int
+    spent: float | None
+    arms: tuple[ArmResult, ArmResult]
+    success: Tested
+    cost: Estimate | None
+    net: Estimate | None
+    break_even: float | None
+    gained: tuple[str, ...]
+    lost: tuple[str, ...]
+    more_tasks: int | None
+    more_repeats: int | None
+    notes: tuple[str, ...]
+    stats: PairedResult = field(repr=False)
+    sample: PairedSample = field(repr=False)
+    task_ids: Sequence[str] = field(repr=False)
+
+    def rows(self) -> list[dict[str, Any]]:
+        """Each task's mean success and cost in each arm."""
+        sample, size = self.sample, len(self.task_ids)
+        columns: dict[str, Any] = {"task_id": self.task_ids}
+        for name in ("success", "cost"):
+            for side, values in zip(("baseline", "other"), getattr(sample, name).T, strict=True):
+                known = ~np.isnan(values)
+                totals = np.bincount(sample.task[known], values[known], size)
+                with np.errstate(invalid="ignore"):
+                    means = totals / np.bincount(sample.task[known], minlength=size)
+                columns[f"{side}_{name}"] = means.tolist()
+        return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
+
+    @property
+    def headline(self) -> str:
+        baseline, other = (arm.name for arm in self.arms)
+        if self.net is None:
+            change = f"{_span(self.success, points)} points of success"
+        else:
+            change = f"net {_span(self.net, _signed)} a task"
+        return f"{self.verdict.upper()}: {other} against {baseline}, {change}"
+
+    def blocks(self) -> Iterator[Block]:
+        yield Line(self.headline, _STYLES.get(self.verdict, "bold"))
+        yield Table(
+            ["arm", "success", "cost a task", "cost a success", "trials", "missing", "stopped"],
+            [_arm_row(arm) for arm in self.arms],
+        )
+        p = "p < 0.001" if self.success.p < 0.001 else f"p = {self.success.p:.3f}"
+        yield f"Success     {_span(self.success, points)} points, {p}"
+        if self.cost is not None:
+            yield f"Cost        {_span(self.cost, _signed)} a task"
+        if self.break_even:
+            side = "more" if self.success.estimate > 0 else "less"
+            yield f"Break-even  it pays if a success is worth {side} than {dollars(self.break_even)}"
+        for label, ids in (("Gained", self.gained), ("Lost", self.lost)):
+            if ids:
+                yield f"{label:<12}{count(len(ids), 'task')}: {excerpt(', '.join(ids), 76)}"
+        paid = "" if self.spent is None else f"; this call spent {dollars(self.spent)}"
+        yield Line(
+            f"{count(self.tasks, 'task')}, {count(self.trials, 'trial')}{paid}. Intervals are 95%.",
+            "dim",
+        )
+        yield from (Line(note, "yellow") for note in self.notes)
+
+
+def compared(
+    sample: PairedSample,
+    names: Sequence[str],
+    task_ids: Sequence[str],
+    *,
+    margin: float,
+    spent: float | None = 0.0,
+    alpha: float = 0.05,
+    stopped: Sequence[int] = (0, 0),
+    notes: Sequence[str] = (),
+    stats: PairedResult | None = None,
+) -> Comparison:
+    """Give `stats` to present another analysis than the fixed-sample one."""
+    stats = stats or compare_arms(sample, margin=margin, alpha=alpha)
+    missing = np.isnan(sample.success).sum(axis=0).tolist()
+    first, second = (
+        ArmResult(name, **vars(arm), trials=len(sample.task) - lost, errors=lost, stopped=int(cut))
+        for name, arm, lost, cut in zip(names, stats.arms, missing, stopped, strict=True)
+    )
+    return Comparison(
+        verdict=stats.verdict,
+        tasks=stats.tasks,
+        trials=sample.success.size,
+        errors=sum(missing),
+        spent=spent,
+        arms=(first, second),
+        success=Tested(**vars(stats.success), p=stats.p),
+        cost=stats.cost,
+        net=stats.net,
+        break_even=stats.break_even,
+        gained=tuple(task_ids[index] for index in stats.gained),
+        lost=tuple(task_ids[index] for index in stats.lost),
+        more_tasks=stats.more_tasks,
+        more_repeats=stats.more_repeats,
+        notes=(*_caveats(stats, margin), *notes),
+        stats=stats,
+        sample=sample,
+        task_ids=task_ids,
+    )
+
+
+def _caveats(stats: PairedResult, margin: float) -> Iterator[str]:
+    if not stats.tasks:
+        yield "No task has a trial in both arms yet."
+        return
+    if stats.net is None:
+        yield "Cost is unknown, so the verdict is on success alone. [price] gives tokens a price."
+    elif stats.unpriced:
+        yield f"{count(stats.unpriced, 'trial')} of unknown cost count at their arm's mean."
+    if stats.all_failed:
+        yield "Every trial failed, which decides nothing. Read a reply with `evalkit show`."
+    if stats.missing_matters:
+        yield "The missing trials could change the verdict. Run again to buy only those."
+    if stats.verdict == "no-difference":
+        limit = f"{margin * 100:g} points" if stats.net is None else dollars(stats.margin_dollars)
+        yield f"The whole interval is within the margin of {limit} a task."
+    if stats.more_tasks:
+        repeats = stats.more_repeats and f", or {count(stats.more_repeats, 'more repeat')},"
+        yield f"About {count(stats.more_tasks, 'more task')}{repeats or ''} would settle it."
+
+
+def _arm_row(arm: ArmResult) -> list[str]:
+    rate = "unknown" if arm.success is None else f"{arm.success:.1%}"
+    each = "-" if arm.success == 0 else dollars(arm.cost_per_success)
+    return [
+        arm.name,
+        rate,
+        dollars(arm.cost),
+        each,
+        *map(str, (arm.trials, arm.errors, arm.stopped)),
+    ]
+
+
+def _signed(amount: float) -> str:
+    return dollars(amount, signed=True)
+
+
+def _span(value: Estimate, show: Any) -> str:
+    return f"{show(value.estimate)} ({show(value.low)} to {show(value.high)})"

@@ -1,0 +1,183 @@
+"""The stored evidence on each lesson, replayed into an experiment. It spends nothing.
+
+The experiment's state is cached, so that a call reads only the trials bought since the last one.
+"""
+
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from evalkit import __version__
+from evalkit.attribution.experiment import Experiment
+from evalkit.attribution.rounds import Round
+from evalkit.attribution.specs import LessonSpec, TaskSpec
+from evalkit.errors import InputError
+from evalkit.files import digest, write_atomically
+from evalkit.store import rounds as stored
+from evalkit.workflows.lessons import Scored
+from evalkit.workflows.study import Study
+from evalkit.workflows.tariff import Tariff
+
+BEGINNING = "0001-01-01 00:00:00"
+Result = Mapping[str, Any]  # one trial, as store.rounds gives it
+
+
+class Evidence:
+    def __init__(self, study: Study) -> None:
+        self.study = study
+        self.lesson_ids = cache(lambda snapshot: stored.lesson_ids(study.store, snapshot))
+        self.fingerprints = study.fingerprints(study.tasks)
+        with study.store.connect():
+            self.series = study.series()
+            self.tariff = Tariff.of(study, self.series)
+            self.tasks = task_specs(study)
+            self._keys = {
+                task.hash: spec.key for task, spec in zip(study.tasks, self.tasks, strict=True)
+            }
+            self._file = (
+                study.store.cache / f"evidence-{digest(self.series.agent, self.series.model)}"
+            )
+            self._restore()
+        self._catch_up()
+
+    def scored(self) -> Scored:
+        valid, stale = stored.drawn_trials(self.study.store, self.series, self.fingerprints)
+        if not valid:
+            return Scored(stale=stale)
+        return Scored(self.experiment.scores(), self.experiment.trials, stale)
+
+    def learn(self, drawn: Round, results: Sequence[Result]) -> None:
+        """`results` are those of the draws that were launched; `repeat` is a draw's place."""
+        self._gone |= {*drawn.lessons, *(result["task_hash"] for result in results)} - self._present
+        size = max((result["repeat"] + 1 for result in results), default=0)
+        keys, success, cost = list(drawn.tasks[:size]), np.full(size, np.nan), np.full(size, np.nan)
+        for result in results:
+            place = result["repeat"]
+            if result["stale"]:
+                keys[place] = ""
+            success[place], cost[place] = result["success"], self.tariff.steady_cost(result)
+        if size:
+            chances, masks = drawn.chances[:size], drawn.masks[:size]
+            self.experiment.learn(Round(drawn.lessons, tuple(keys), chances, masks, success, cost))
+
+    def decode(self, row: Mapping[str, Any]) -> Round:
+        ids, size = self.lesson_ids(row["snapshot"]), len(row["task_hashes"])
+        chances = np.frombuffer(bytes.fromhex(row["chances"]), np.uint8).reshape(size, -1)
+        keys = tuple(self._keys.get(task, "") for task in row["task_hashes"])
+        unknown = np.full(size, np.nan)
+        return Round(ids, keys, chances, _bits(row["masks"]).reshape(size, -1), unknown, unknown)
+
+    def _catch_up(self) -> None:
+        start, pending = self._cursor, None
+        for row in self._history():
+            is_drawn = "chances" in row
+            # The last round can still be finished, so the cache must stop short of it.
+            if is_drawn and row["id"] == self._last_round and not is_whole(row):
+                self._save(start)
+                pending = row
+            if is_drawn:
+                self.learn(self.decode(row), row["results"])
+            else:
+                self._learn_fixed(row)
+            self._cursor = row["started_at"]
+        if pending is None:
+            self._save(start)
+
+    def _history(self) -> Iterator[dict[str, Any]]:
+        asked = self.study.store, self.series, self.fingerprints
+        after = self._cursor
+        with self.study.store.connect():
+            fixed = stored.fixed_rounds(*asked, after)[::-1]
+            last = stored.drawn_rounds(*asked, after, only_last=True)
+            self._last_round = last[0]["id"] if last else None
+        while last and after < last[0]["started_at"]:
+            for row in stored.drawn_rounds(*asked, after):
+                after = row["started_at"]
+                if after > last[0]["started_at"]:
+                    break  # bought by another process since this began
+                while fixed and fixed[-1]["started_at"] < after:
+                    yield fixed.pop()
+                yield row
+        yield from reversed(fixed)
+
+    def _learn_fixed(self, row: Mapping[str, Any]) -> None:
+        ids = self.lesson_ids(row["snapshot"]) or tuple(self.study.home.by_id)
+        results = [result | {"repeat": place} for place, result in enumerate(row["results"])]
+        masks = np.tile(_bits(row["mask"] or "0" * len(ids)), (len(results), 1))
+        keys = tuple(self._keys[result["task_hash"]] for result in results)
+        unknown = np.full(len(keys), np.nan)
+        chances = (100 * masks).astype(np.uint8)
+        self.learn(Round(ids, keys, chances, masks, unknown, unknown), results)
+
+    def _restore(self) -> None:
+        study = self.study
+        lessons = [
+            LessonSpec(
+                lesson.id,
+                lesson.wording,
+                lesson.tokens,
+                lesson.tokens * (self.tariff.input or 0.0),
+                lesson.pinned,
+                lesson.id in study.loaded,
+            )
+            for lesson in study.home.lessons
+        ]
+
+        def start(state: bytes | None) -> Experiment:
+            limit, margin = study.config.max_memory_tokens, study.config.margin
+            return Experiment(lessons, self.tasks, margin=margin, max_tokens=limit, state=state)
+
+        self._present = {*study.home.by_id, *self._keys, *self._keys.values()}
+        with suppress(OSError, ValueError, KeyError, InputError):
+            head, _, state = self._file.read_bytes().partition(b"\n")
+            cached = json.loads(head)
+            # What comes back after an absence, as after `undo`, has evidence only in the store.
+            returned = self._present.intersection(cached["gone"])
+            if cached["mark"] == self._mark(cached["cursor"]) and not returned:
+                self._gone = {*cached["gone"], *cached["present"]} - self._present
+                self.experiment, self._cursor = start(state), cached["cursor"]
+                return
+        self._gone = set()
+        self.experiment, self._cursor = start(None), BEGINNING
+
+    def _save(self, start: str) -> None:
+        if self._cursor != start:
+            head = {
+                "mark": self._mark(self._cursor),
+                "cursor": self._cursor,
+                "present": sorted(self._present),
+                "gone": sorted(self._gone),
+            }
+            content = json.dumps(head).encode() + b"\n" + self.experiment.state()
+            write_atomically(self._file, content)
+
+    def _mark(self, cursor: str) -> str:
+        history = stored.history_mark(self.study.store, self.series.agent, cursor)
+        return digest(__version__, history, vars(self.tariff))
+
+
+def task_specs(study: Study) -> list[TaskSpec]:
+    fingerprints = study.fingerprints(study.tasks)
+    covered = cache(lambda name: [lesson.id for lesson in study.home.matching(name)])
+    return [
+        TaskSpec(
+            key=task.hash + fingerprints[task.hash],
+            id=task.id,
+            text=task.prompt,
+            value=study.value_of(task),
+            covers=tuple(lesson for name in task.covers for lesson in covered(name)),
+        )
+        for task in study.tasks
+    ]
+
+
+def is_whole(row: Mapping[str, Any]) -> bool:
+    return bool(sum(result["answered"] for result in row["results"]) == len(row["task_hashes"]))
+
+
+def _bits(text: str) -> Any:
+    return np.frombuffer(text.encode(), np.uint8) == ord("1")

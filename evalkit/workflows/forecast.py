@@ -1,0 +1,48 @@
+"""What `--dry-run` gives."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from evalkit.display import Block, Result, count, dollars
+from evalkit.workflows.study import Study
+
+
+@dataclass(frozen=True)
+class Forecast(Result):
+    trials: int  # new ones
+    cost: float | None
+    reused: int = 0
+    basis: str = ""
+    at_most: bool = False  # an adaptive plan may stop sooner
+    spent: float = 0.0
+    dry_run: bool = True
+
+    @classmethod
+    def of(
+        cls,
+        study: Study,
+        trials: int,
+        characters: float,
+        budget: float | None,
+        *,
+        reused: int = 0,
+        at_most: bool = False,
+    ) -> "Forecast":
+        """`characters` is the usual length of a prompt with its memory."""
+        series = study.series()
+        each, basis = series.mean_cost, f"the mean of {count(series.priced, 'earlier trial')}"
+        if each is None:
+            each, basis = study.guess_cost(characters), "the length of the prompts"
+        if each is None:
+            return cls(trials, None if trials else 0.0, reused, "", at_most)
+        if budget is not None and each:
+            trials = min(trials, int(budget / each))
+        return cls(trials, trials * each, reused, basis, at_most)
+
+    def blocks(self) -> Iterator[Block]:
+        buying = f"Would buy {'up to ' if self.at_most else ''}{count(self.trials, 'trial')}"
+        yield buying + (f" and reuse {self.reused:,}." if self.reused else ".")
+        if self.cost is None:
+            yield "Their cost is unknown until a priced trial has run. `evalkit doctor` runs a few."
+        elif self.trials:
+            yield f"About {dollars(self.cost)}, going by {self.basis}."

@@ -1,0 +1,138 @@
+"""`lessons`: how the home splits, and what is known of each lesson."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from evalkit.attribution.score import Score
+from evalkit.display import Block, Line, Result, Table, count, dollars, excerpt, plain, points
+from evalkit.homes.home import Home
+from evalkit.homes.memory import Lesson
+from evalkit.lifecycle.ledger import read_ledger
+from evalkit.workflows.context import Context
+
+_STYLES = {"helps": "green", "harms": "bold red", "redundant": "yellow", "undecided": "dim"}
+_UNSCORED = dict.fromkeys(("verdict", "contribution", "success", "cost"))
+
+
+@dataclass(frozen=True)
+class Scored:
+    """The scores that hold now."""
+
+    scores: Mapping[str, Score] = field(default_factory=dict)
+    trials: int = 0
+    stale: int = 0  # trials of another agent, model, grader or wording of a task
+
+
+@dataclass(frozen=True)
+class Lessons(Result):
+    lessons: tuple[Lesson, ...]
+    scores: Mapping[str, Score]
+    trials: int
+    stale: int
+    spent: float | None = 0.0
+    notes: tuple[str, ...] = ()
+
+    @classmethod
+    def of(
+        cls, home: Home, scored: Scored, spent: float | None = 0.0, notes: tuple[str, ...] = ()
+    ) -> "Lessons":
+        listed = tuple(read_ledger(home).annotate(home.lessons))
+        return cls(listed, scored.scores, scored.trials, scored.stale, spent, (*home.notes, *notes))
+
+    def rows(self) -> list[dict[str, Any]]:
+        names = ("id", "file", "line", "text", "status", "tokens", "pinned")
+        return [
+            {name: getattr(lesson, name) for name in names}
+            | plain(self.scores.get(lesson.id, _UNSCORED))
+            for lesson in self.lessons
+        ]
+
+    def to_json(self) -> Any:
+        totals = {"trials": self.trials, "stale": self.stale, "spent": self.spent}
+        return totals | {"lessons": self.rows(), "notes": list(self.notes)}
+
+    def blocks(self) -> Iterator[Block]:
+        if self.lessons:
+            yield self._scored_table() if self.scores else self._plain_table()
+        files = len({lesson.file for lesson in self.lessons})
+        tokens = sum(lesson.tokens for lesson in self.lessons)
+        size = f"{count(len(self.lessons), 'lesson')} in {count(files, 'file')}"
+        yield f"{size}, about {count(tokens, 'token')}."
+        if self.scores:
+            verdicts = Counter(score.verdict for score in self.scores.values())
+            tally = ", ".join(f"{number} {verdict}" for verdict, number in verdicts.most_common())
+            paid = f"; this call spent {dollars(self.spent)}" if self.spent else ""
+            yield f"From {count(self.trials, 'trial')}: {tally}{paid}."
+            if remaining := max(score.remaining for score in self.scores.values()):
+                yield f"About {count(remaining, 'more trial')} of `evalkit ablate` would settle it."
+        if self.stale:
+            why = "their agent, model, task or grader has changed"
+            yield Line(f"{count(self.stale, 'stored trial')} no longer count: {why}.", "yellow")
+        yield from (Line(note, "yellow") for note in self.notes)
+
+    def _plain_table(self) -> Table:
+        rows = [
+            [x.id, _place(x), str(x.tokens), _status(x), excerpt(x.wording, 110)]
+            for x in self.lessons
+        ]
+        return Table(["id", "where", "tokens", "status", "lesson"], rows, wide=["lesson"])
+
+    def _scored_table(self) -> Table:
+        priced = any(score.cost for score in self.scores.values())
+        rows: list[list[str | Line]] = []
+        for lesson in sorted(self.lessons, key=self._rank):
+            score = self.scores[lesson.id]
+            change = score.success
+            text = excerpt(lesson.wording, 110) + (" (pinned)" if lesson.pinned else "")
+            if score.redundant_with or score.overrides or score.needs:
+                text += f"\n↳ {score.reason}"
+            rows.append(
+                [
+                    lesson.id,
+                    Line(score.verdict, _STYLES.get(score.verdict, "")),
+                    f"{points(change.estimate)} ({points(change.low)} to {points(change.high)})",
+                    *([dollars(score.contribution.estimate, signed=True)] if priced else []),
+                    text,
+                ]
+            )
+        columns = ["id", "verdict", "success, points", *(["net"] if priced else []), "lesson"]
+        return Table(columns, rows, wide=["lesson"])
+
+    def _rank(self, lesson: Lesson) -> tuple[int, float]:
+        score = self.scores[lesson.id]
+        order = ("helps", "harms", "redundant", "inert", "undecided", "untested", "never-loaded")
+        return order.index(score.verdict), -score.contribution.estimate
+
+
+def lessons(project: Context, home: str | Path | None = None) -> Lessons:
+    """The lessons of the project's home, with their scores, or those of another `home`."""
+    own = home is None or Path(home).resolve() == project.home_path.resolve()
+    return Lessons.of(project.load_home(home), current_scores(project) if own else Scored())
+
+
+def current_scores(project: Context) -> Scored:
+    """Empty until `ablate` has run. It buys nothing, and needs no key."""
+    if not (project.has_config and project.results.is_dir()):
+        return Scored()
+    if not (project.config.agent and project.config.set and project.store.exists):
+        return Scored()
+    from evalkit.store.rounds import has_rounds
+
+    if not has_rounds(project.store):
+        return Scored()
+    from evalkit.workflows.evidence import Evidence
+    from evalkit.workflows.study import Study
+
+    return Evidence(Study(project)).scored()
+
+
+def _place(lesson: Lesson) -> str:
+    place = f"{lesson.file}:{lesson.line}"
+    return place if len(place) <= 36 else f"…{place[-35:]}"
+
+
+def _status(lesson: Lesson) -> str:
+    return ", ".join(filter(None, [lesson.status, "pinned" if lesson.pinned else None]))

@@ -1,0 +1,273 @@
+"""The paired plan behind `run`, `compare` and the check before a prune.
+
+The trials of one task and repeat, one for each arm, are a block. They are bought side by side, and
+are only ever read together.
+"""
+
+import random
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from evalkit.errors import AgentUnavailable, InputError
+from evalkit.files import digest
+from evalkit.homes.memory import Memory
+from evalkit.runner.trial import Order
+from evalkit.stats.sample import PairedSample
+from evalkit.store import trials
+from evalkit.tasksets.task import Task
+from evalkit.workflows.arms import Arm, mask_of
+from evalkit.workflows.comparison import Comparison, compared
+from evalkit.workflows.forecast import Forecast
+from evalkit.workflows.session import Session
+from evalkit.workflows.study import Study
+
+MAX_BLOCKS = 5_000_000
+Cell = tuple[int, int]  # a task's index, and a repeat
+
+
+@dataclass(frozen=True)
+class Blocks:
+    """Stored blocks, one a row, by repeat and then task. Two-dimensional arrays go by arm."""
+
+    task: NDArray[np.int64]
+    repeat: NDArray[np.int64]
+    opener: NDArray[np.int64]  # the run that planned the block; its id in hexadecimal
+    number: NDArray[np.int64]
+    started: NDArray[np.float64]  # seconds since 1970, of each trial; NaN where none was launched
+    success: NDArray[np.float64]  # NaN where missing
+    cost: NDArray[np.float64]  # NaN where unknown
+    answered: NDArray[np.bool_]  # there is nothing left to buy
+    stopped: NDArray[np.bool_]  # the agent ran out of time or turns, or crashed
+
+    def __len__(self) -> int:
+        return len(self.task)
+
+    def where(self, rows: Any) -> "Blocks":
+        return Blocks(**{name: array[rows] for name, array in vars(self).items()})
+
+    @property
+    def launched(self) -> NDArray[np.bool_]:
+        return ~np.isnan(self.started)
+
+    def block_id(self, row: int) -> str:
+        return f"{self.opener[row]:012x}.{self.number[row]}"
+
+
+class Pairs:
+    def __init__(
+        self,
+        study: Study,
+        arms: Sequence[Arm],
+        tasks: Sequence[Task] | None = None,
+        *,
+        plan: str | None = None,
+    ) -> None:
+        """`tasks` defaults to the held-out ones. With `plan`, only its own trials are reused."""
+        self.study, self.arms, self._plan = study, arms, plan
+        self.tasks = study.tasks if tasks is None else tasks
+        self._memories = [[arm.memory_for(task) for arm in arms] for task in self.tasks]
+        self._masks: dict[tuple[int, str], str] = {}
+
+    def read(self, repeats: int | None = None) -> Blocks:
+        """What is stored for repeats below `repeats`, or for all."""
+        study, width = self.study, len(self.arms)
+        found: dict[str, Any] = {}
+        if study.store.exists:
+            with study.store.connect():
+                series = study.series()
+                if series.trials:
+                    found = trials.paired_trials(
+                        study.store,
+                        series,
+                        self._slots(),
+                        arms=width,
+                        repeats=repeats,
+                        plan=self._plan,
+                    )
+
+        def column(name: str) -> Any:
+            return np.asarray(found.get(name, np.zeros(0, np.int64)))
+
+        cells = column("repeat").astype(np.int64) * len(self.tasks) + column("task")
+        _, first, row = np.unique(cells, return_index=True, return_inverse=True)
+
+        def by_arm(name: str, absent: float) -> Any:
+            table = np.full((len(first), width), absent)
+            table[row, column("place")] = column(name)
+            return table
+
+        return Blocks(
+            **{name: column(name)[first].astype(np.int64) for name in _BY_BLOCK},
+            **{name: by_arm(name, np.nan) for name in ("started", "success", "cost")},
+            **{name: by_arm(name, False) for name in ("answered", "stopped")},
+        )
+
+    def sample(self, blocks: Blocks, baseline: int = 0, other: int = 1) -> PairedSample:
+        """Two of the arms, for the statistics. A pair that was cut short has a missing trial."""
+        groups: dict[object, int] = {}
+        keys = ((task.group or index) for index, task in enumerate(self.tasks))
+        return PairedSample(
+            task=blocks.task,
+            success=blocks.success[:, [baseline, other]],
+            cost=blocks.cost[:, [baseline, other]],
+            value=np.array([self.study.value_of(task) for task in self.tasks], float),
+            group=np.array([groups.setdefault(key, len(groups)) for key in keys], np.int64),
+        )
+
+    def comparison(
+        self, blocks: Blocks, baseline: int = 0, other: int = 1, **options: Any
+    ) -> Comparison:
+        """`options` are those of `compared`."""
+        return compared(
+            self.sample(blocks, baseline, other),
+            [self.arms[baseline].name, self.arms[other].name],
+            [task.id for task in self.tasks],
+            margin=self.study.config.margin,
+            stopped=blocks.stopped.sum(axis=0)[[baseline, other]].tolist(),
+            **options,
+        )
+
+    def open_cells(self, blocks: Blocks, repeats: int, seed: int = 0) -> list[Cell]:
+        """The cells below `repeats` that lack a trial. Each repeat's tasks are in random order."""
+        if not 1 <= repeats * len(self.tasks) <= MAX_BLOCKS:
+            raise InputError(f"Tasks times repeats must be from 1 to {MAX_BLOCKS:,}.")
+        whole = np.zeros((repeats, len(self.tasks)), bool)
+        done = blocks.where(blocks.answered.all(axis=1) & (blocks.repeat < repeats))
+        whole[done.repeat, done.task] = True
+        repeat, task = np.nonzero(~whole)
+        order = np.argsort(repeat + np.random.default_rng(seed).random(len(task)))
+        return list(zip(task[order].tolist(), repeat[order].tolist(), strict=True))
+
+    def complete(self, session: Session, repeats: int, label: str = "Running") -> Blocks:
+        """Buy what the first `repeats` repeats of every task lack, and read them."""
+        session.regrade(self.tasks)
+        blocks = self.read(repeats)
+        # A second pass replaces old trials, if the first showed that the model has changed.
+        for _ in range(2):
+            cells = self.open_cells(blocks, repeats, session.seed)
+            if not cells:
+                break
+            model = self.study.series().model
+            self.buy(session, cells, blocks, label)
+            blocks = self.read(repeats)
+            if session.out_of_budget or model in (None, self.study.series().model):
+                break
+        if session.last_error and np.isnan(blocks.success).all():
+            raise AgentUnavailable(f"No trial gave a result. The last error: {session.last_error}")
+        return blocks
+
+    def buy(
+        self, session: Session, cells: Sequence[Cell], stored: Blocks, label: str = "Running"
+    ) -> None:
+        """Buy `cells` in order, finishing the blocks that `stored` has begun."""
+        begun = self.rows_of(stored, cells)
+        lacking = self._lacking(stored, cells, begun)
+        if not lacking:
+            return
+        session.budget.guess = self.study.guess_cost(self._mean_size(cells)) or 0.0
+        with session.showing(label, lacking):
+            for arm in self.arms:
+                if arm.home is not None:
+                    session.keep(arm.home, arm.name)
+            session.run(self._orders(session, cells, stored, begun))
+
+    def forecast(self, repeats: int, budget: float | None = None) -> Forecast:
+        """What `complete` would buy."""
+        stored = self.read(repeats)
+        cells = self.open_cells(stored, repeats)
+        lacking = self._lacking(stored, cells, self.rows_of(stored, cells))
+        reused = int(stored.answered.sum())
+        return Forecast.of(self.study, lacking, self._mean_size(cells), budget, reused=reused)
+
+    def trial_id(self, blocks: Blocks, row: int, arm: int) -> str:
+        """The id that `evalkit show` takes."""
+        task, repeat = int(blocks.task[row]), int(blocks.repeat[row])
+        return self._order(task, repeat, arm, blocks.block_id(row), 0).id
+
+    def rows_of(self, stored: Blocks, cells: Sequence[Cell]) -> dict[Cell, int]:
+        """Where in `stored` each of `cells` is, if it has been begun."""
+        width = len(self.tasks)
+        wanted = np.array([repeat * width + task for task, repeat in cells], np.int64)
+        rows = np.flatnonzero(np.isin(stored.repeat * width + stored.task, wanted))
+        return {(int(stored.task[row]), int(stored.repeat[row])): int(row) for row in rows}
+
+    def _lacking(self, stored: Blocks, cells: Sequence[Cell], begun: dict[Cell, int]) -> int:
+        return len(cells) * len(self.arms) - int(stored.answered[list(begun.values())].sum())
+
+    def _mean_size(self, cells: Sequence[Cell]) -> float:
+        sizes = [
+            len(self.tasks[task].prompt) + len(memory.text)
+            for task in {task for task, _ in cells}
+            for memory in self._memories[task]
+        ]
+        return sum(sizes) / max(1, len(sizes))
+
+    def _orders(
+        self, session: Session, cells: Iterable[Cell], stored: Blocks, begun: dict[Cell, int]
+    ) -> Iterator[list[Order]]:
+        shuffler, launched = random.Random(session.seed), stored.launched
+        for task, repeat in cells:
+            row = begun.get((task, repeat))
+            block = session.new_block() if row is None else stored.block_id(row)
+            salt = digest(session.seed, self._plan, self.tasks[task].id, repeat, length=8)
+            seed = int(salt, 16) >> 1
+            orders = [
+                self._order(task, repeat, arm, block, seed, row is not None and launched[row, arm])
+                for arm in range(len(self.arms))
+                if row is None or not stored.answered[row, arm]
+            ]
+            shuffler.shuffle(orders)
+            if orders:
+                yield orders
+
+    def _order(
+        self, task: int, repeat: int, place: int, block: str, seed: int, is_retry: bool = False
+    ) -> Order:
+        arm, memories = self.arms[place], self._memories[task]
+        memory = memories[place]
+        if arm.home is not None and (place, memory.hash) not in self._masks:
+            self._masks[place, memory.hash] = mask_of(arm.home, memory)
+        return Order(
+            task=self.tasks[task],
+            memory=memory,
+            arm=arm.name,
+            block=block,
+            seed=seed,
+            repeat=repeat,
+            copy=_copy(memories, place),
+            lineup=_lineup(memories),
+            snapshot=arm.home.id if arm.home is not None else None,
+            mask=self._masks.get((place, memory.hash)),
+            is_retry=is_retry,
+        )
+
+    def _slots(self) -> list[dict[str, Any]]:
+        fingerprints = self.study.fingerprints(self.tasks)
+        return [
+            {
+                "task": index,
+                "place": place,
+                "task_hash": task.hash,
+                "memory_hash": memory.hash,
+                "copy": _copy(memories, place),
+                "wanted": _lineup(memories),
+                "fingerprint": fingerprints[task.hash],
+            }
+            for index, (task, memories) in enumerate(zip(self.tasks, self._memories, strict=True))
+            for place, memory in enumerate(memories)
+        ]
+
+
+_BY_BLOCK = ("task", "repeat", "opener", "number")
+
+
+def _copy(memories: Sequence[Memory], place: int) -> int:
+    return sum(memory.hash == memories[place].hash for memory in memories[:place])
+
+
+def _lineup(memories: Sequence[Memory]) -> str:
+    return "+".join(sorted(memory.hash[:8] for memory in memories))

@@ -1,0 +1,182 @@
+"""`prune`: propose what to retire, check the result, and write it."""
+
+from collections.abc import Callable, Collection, Iterator
+from dataclasses import dataclass, field, replace
+from datetime import date
+
+from evalkit.attribution.check import CheckResult
+from evalkit.display import Block, Line, Result, Table, count, dollars, excerpt, plain, points
+from evalkit.errors import InputError
+from evalkit.homes.edits import diff
+from evalkit.homes.home import Home
+from evalkit.lifecycle import proposal as proposals
+from evalkit.lifecycle.ledger import Change, Grounds, read_ledger
+from evalkit.lifecycle.proposal import Proposal
+from evalkit.store.trials import kept_by_checks
+from evalkit.workflows.comparison import Comparison
+from evalkit.workflows.context import Context
+from evalkit.workflows.forecast import Forecast
+from evalkit.workflows.lessons import Scored, current_scores
+from evalkit.workflows.prune_check import Checked, Checker
+from evalkit.workflows.session import Session
+from evalkit.workflows.study import Study
+from evalkit.workflows.tariff import Tariff
+
+_DIFF_STYLES = {"+": "green", "-": "red", "@": "dim"}
+
+
+@dataclass(frozen=True)
+class Prune(Result):
+    retire: tuple[Change, ...]
+    review: tuple[Change, ...]
+    updates: tuple[Change, ...]
+    diff: str
+    tokens_saved: int  # in each request
+    dollars_saved: float | None  # in each request
+    check: Comparison | None = None
+    check_details: CheckResult | None = None
+    applied: bool = False
+    entry: str | None = None  # in the ledger; `undo` takes it
+    spent: float | None = 0.0
+    notes: tuple[str, ...] = ()
+    refused: bool = field(default=False, repr=False)
+
+    @property
+    def exit_code(self) -> int:
+        return int(self.refused)
+
+    def rows(self) -> list[Change]:
+        return [*self.retire, *self.review, *self.updates]
+
+    def blocks(self) -> Iterator[Block]:
+        done = "Retired" if self.applied else "To retire"
+        for title, changes in ((done, self.retire), ("To review", self.review)):
+            if changes:
+                yield Line(f"{title}: {count(len(changes), 'lesson')}", "bold")
+                rows = [[c.id, excerpt(c.text, 100), c.reason] for c in changes]
+                yield Table(["id", "lesson", "why"], rows, wide=["lesson", "why"])
+        if self.updates:
+            marked = count(len({change.id for change in self.updates}), "lesson")
+            yield f"New status or last-used date: {marked}."
+        for line in self.diff.splitlines():
+            yield Line(line, _DIFF_STYLES.get(line[:1], ""))
+        if self.retire:
+            saved = self.dollars_saved
+            money = "" if saved is None else f", or {dollars(saved * 1000)} a thousand requests"
+            yield f"\nSaves about {count(self.tokens_saved, 'token')} a request{money}."
+        if self.check_details and self.check:
+            yield _account(self.check_details, self.check)
+        yield from (Line(note, "yellow") for note in self.notes)
+        if self.applied:
+            yield Line(f"Written. `evalkit undo {self.entry}` takes it back.", "bold green")
+
+
+def prune(
+    project: Context,
+    *ids: str,
+    reason: str | None = None,
+    apply: bool = False,
+    untested: bool = False,
+    budget: float | None = None,
+    seed: int = 0,
+    dry_run: bool = False,
+) -> Prune | Forecast:
+    """Propose what to retire. `apply` tests the pruned home and writes it only if it passes.
+
+    `ids` with a `reason` retire just those lessons, on the user's word and without a test.
+    """
+    if bool(ids) != bool(reason):
+        raise InputError("To retire by hand, give both the lesson's id and --reason.")
+    home = project.load_home()
+    ledger = read_ledger(home)
+    scored = Scored() if ids else current_scores(project)
+    study = Study(project) if scored.scores else None
+    rate = Tariff.of(study, study.series()).input if study else None
+
+    def propose(keep: Collection[str]) -> Proposal:
+        found = proposals.propose(
+            home,
+            scored.scores,
+            project.config.rules,
+            date.today(),
+            ledger,
+            untested=untested,
+            keep=keep,
+            by_hand=dict.fromkeys(ids, reason or ""),
+        )
+        return replace(found, review=(), updates=()) if ids else found
+
+    keep = kept_by_checks(study.store, study.agent_id, study.frozen.hash) if study else set()
+    proposal = propose(keep)
+    if dry_run and apply and study and proposal.retire:
+        size = len(home.render().text)
+        return Forecast.of(study, 4 * len(study.tasks), size, budget)
+    if not (apply and proposal.changes_something) or dry_run:
+        return replace(_describe(home, proposal, rate), notes=_next_step(proposal, scored, ids))
+    grounds, outcome = Grounds(incident=reason, trials=scored.trials), {}
+    if study and proposal.retire:
+        study.home = home
+        with Session(study, "check", budget=budget, seed=seed) as session:
+            session.regrade(study.tasks)
+            checker = Checker(session, scored.scores, max(0.0, study.config.margin - ledger.loss))
+            proposal, checked = _until_it_passes(checker, home, propose, keep)
+        details = checked.result
+        outcome = {"check": checked.comparison, "check_details": details, "spent": session.spent}
+        if details.outcome != "passed":
+            notes = (*session.notes(), "Nothing was written. The trials are kept.")
+            refused = not session.out_of_budget
+            return replace(_describe(home, proposal, rate), **outcome, notes=notes, refused=refused)
+        grounds = Grounds(
+            trials=scored.trials + checked.comparison.trials,
+            runs=[session.id],
+            predicted={c.id: plain(scored.scores[c.id].contribution) for c in proposal.retire},
+            measured=checked.comparison,
+            loss=details.loss,
+        )
+    result = _describe(home, proposal, rate)
+    entry = proposals.apply(home, proposal, grounds)
+    return replace(result, **outcome, applied=True, entry=entry.id)
+
+
+def _until_it_passes(
+    checker: Checker, home: Home, propose: Callable[[Collection[str]], Proposal], keep: set[str]
+) -> tuple[Proposal, Checked]:
+    """After a failed check, keep the lessons responsible and check what is left."""
+    proposal = propose(keep)
+    while True:
+        checked = checker.check(proposals.revise(home, proposal), [c.id for c in proposal.retire])
+        if checked.result.outcome != "failed" or not checked.result.responsible:
+            return proposal, checked
+        keep = keep.union(checked.result.responsible)
+        proposal = propose(keep)
+        if not proposal.retire:
+            return proposal, checked
+
+
+def _describe(home: Home, proposal: Proposal, rate: float | None) -> Prune:
+    tokens = sum(home.by_id[change.id].tokens for change in proposal.retire)
+    changes = diff(home, proposals.revise(home, proposal))
+    saved = None if rate is None else tokens * rate
+    return Prune(proposal.retire, proposal.review, proposal.updates, changes, tokens, saved)
+
+
+def _next_step(proposal: Proposal, scored: Scored, ids: Collection[str]) -> tuple[str, ...]:
+    if ids:
+        return ("Nothing was written. Add --apply to retire it.",)
+    if not scored.scores:
+        return ("No lesson has a current score, so none is retired. `evalkit ablate` scores them.",)
+    if proposal.retire:
+        return ("Nothing was written. `evalkit prune --apply` tests this, and then writes it.",)
+    return ("Nothing to retire." + (" --apply writes the new marks." if proposal.updates else ""),)
+
+
+def _account(details: CheckResult, comparison: Comparison) -> str:
+    verdict = {"underpowered": "could not decide"}.get(details.outcome, details.outcome)
+    text = f"The check {verdict} on {count(details.pairs, 'fresh pair')} of trials."
+    if details.pairs:
+        text += f" The net change is worth at least {points(max(-1, details.bound))} points."
+    if details.detectable is not None:
+        text += f" It could have seen a drop of {details.detectable:.0%} on one linked task."
+    if details.dropped:
+        text += f" These tasks dropped: {excerpt(', '.join(details.dropped))}."
+    return text + (f" It cost {dollars(comparison.spent)}." if comparison.spent else "")

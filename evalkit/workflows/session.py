@@ -1,0 +1,226 @@
+"""A call that spends: it holds the lock, the budget, the running agent and the journal."""
+
+import asyncio
+import itertools
+import logging
+import os
+import sys
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, closing, contextmanager, redirect_stdout
+from dataclasses import replace
+from functools import cache, cached_property
+from typing import Any, Self
+
+import filelock
+
+from evalkit import __version__
+from evalkit.display import excerpt
+from evalkit.errors import InputError
+from evalkit.files import now
+from evalkit.homes.home import Home
+from evalkit.homes.snapshots import save_snapshot
+from evalkit.runner.budget import Budget
+from evalkit.runner.dispatch import Dispatcher, Executor
+from evalkit.runner.loop import Loop
+from evalkit.runner.trial import Order, Outcome, trial_row
+from evalkit.runner.worker import grade_fields
+from evalkit.store import trials
+from evalkit.store.journal import Journal
+from evalkit.tasksets.task import Task
+from evalkit.workflows.progress import Advance, progress
+from evalkit.workflows.study import Study
+
+log = logging.getLogger("evalkit")
+
+
+class Session:
+    """A context manager. The agent starts, and the run is recorded, only if something is bought."""
+
+    def __init__(
+        self, study: Study, plan: str, *, budget: float | None = None, seed: int = 0
+    ) -> None:
+        self.study, self.plan, self.seed = study, plan, seed
+        self.id = os.urandom(6).hex()
+        self.budget = Budget(budget)
+        self.bought = 0
+        self.out_of_budget = False
+        self.last_error: str | None = None
+        self._blocks = itertools.count()
+        self._stack = ExitStack()
+        self._started: list[Executor] = []
+        self._bar: Callable[[], Advance] | None = None
+
+    def __enter__(self) -> Self:
+        study, lock = self.study, self.study.project.spending_lock
+        try:
+            lock.acquire(blocking=False)
+        except filelock.Timeout:
+            log.warning("Another evalkit is spending in this project. Waiting for it to finish.")
+            lock.acquire()
+        with ExitStack() as stack:
+            stack.callback(lock.release)
+            series, price = study.series(), study.config.price
+            if series.trials and price:
+                if trials.needs_repricing(study.store, series.agent, price.source):
+                    change = {"id": series.agent, "source": price.source, "rates": price.rates}
+                    study.store.add("reprices", [change])
+                    series = study.series()
+            self.budget.dearest, self.budget.seen = series.top_cost or 0.0, series.priced
+            self._stack = stack.pop_all()
+        return self
+
+    def __exit__(self, *failure: Any) -> None:
+        self._stack.close()
+        if not failure[0] and "_journal" in vars(self):
+            self.study.store.sync()
+
+    @property
+    def spent(self) -> float | None:
+        return self.budget.spent
+
+    def notes(self) -> list[str]:
+        """What the user should know of how this call went."""
+        notes = []
+        if self.out_of_budget:
+            notes.append("The budget ended first. Run again to carry on from here.")
+        if self.last_error:
+            notes.append(f"The last error: {excerpt(self.last_error, 300)}")
+        return notes
+
+    def new_block(self) -> str:
+        return f"{self.id}.{next(self._blocks)}"
+
+    def note(self, table: str, row: Mapping[str, Any]) -> None:
+        self._journal.append(table, {"started_at": now(), **row})
+
+    def keep(self, home: Home, arm: str) -> None:
+        """Store a home that trials are about to refer to."""
+        save_snapshot(home, self.study.project.snapshots)
+        if home.id not in self._snapshots:
+            self._snapshots.add(home.id)
+            lessons = [
+                {"id": lesson.id, "file": lesson.file, "line": lesson.line, "text": lesson.text}
+                for lesson in home.lessons
+            ]
+            self.note("snapshots", {"id": home.id, "arm": arm, "lessons": lessons})
+
+    @contextmanager
+    def showing(self, label: str, total: int | None) -> Iterator[None]:
+        """One progress bar for all that is bought inside the block."""
+        with ExitStack() as stack:
+
+            @cache
+            def bar() -> Advance:  # it appears with the first trial, after any download's own
+                shown = self.study.project.progress
+                return stack.enter_context(progress(label, total, shown=shown))
+
+            if self._bar is None:
+                self._bar = bar
+                stack.callback(setattr, self, "_bar", None)
+            yield
+
+    def buy(self, blocks: Iterable[Sequence[Order]]) -> list[tuple[Order, Outcome]]:
+        """As `run`, for a small batch whose outcomes are needed at once."""
+        done: list[tuple[Order, Outcome]] = []
+        self.run(blocks, done)
+        return done
+
+    def run(
+        self, blocks: Iterable[Sequence[Order]], done: list[tuple[Order, Outcome]] | None = None
+    ) -> None:
+        """Carry out whole blocks, in order, until they or the budget end."""
+        executor, known_tasks, journal = self._executor, self._tasks, self._journal
+        advance = self._bar and self._bar()
+        shared = {"run": self.id, "plan": self.plan, "agent": self.study.agent_id}
+
+        def record(order: Order, outcome: Outcome) -> None:
+            task = order.task
+            if task.hash not in known_tasks:
+                known_tasks.add(task.hash)
+                self.note("tasks", {"id": task.hash, "task_id": task.id, "prompt": task.prompt})
+            journal.append("tries", shared | trial_row(order, outcome))
+            self.bought += 1
+            self.last_error = outcome.error or self.last_error
+            if done is not None:
+                done.append((order, outcome))
+            if advance:
+                advance(self.spent)
+
+        dispatcher = Dispatcher(executor, self.budget, self.study.config.concurrency, record)
+        self.out_of_budget |= not self._loop.run(dispatcher.run(blocks), self.study.store.sync)
+
+    def regrade(self, tasks: Sequence[Task]) -> None:
+        """Grade stored replies again where the grader has changed or failed."""
+        study, by_hash = self.study, {task.hash: task for task in tasks}
+        if study.config.judge is None and (judged := [task.id for task in tasks if task.judged]):
+            raise InputError(f"task {judged[0]!r} needs a [judge] table", study.project.config_file)
+        fingerprints = study.fingerprints(tasks)
+        stale = study.store.exists and trials.to_regrade(study.store, study.series(), fingerprints)
+        if not stale:
+            return
+        worker, journal, waiting = study.worker, self._journal, iter(stale)
+        self._start(worker)
+
+        async def regrade_some() -> None:
+            for trial, task_hash, output in waiting:
+                task = by_hash[task_hash]
+                if task.judged and not self.budget.allows(1, study.config.concurrency):
+                    self.out_of_budget = True
+                    continue
+                grade = await worker.grading.grade(task, output or "")
+                self.budget.charge(grade.cost, is_trial=False)
+                grade = replace(grade, detail=worker.scrub.text(grade.detail))
+                row = {"id": trial, "started_at": now(), "grader": fingerprints[task_hash]}
+                journal.append("regrades", row | grade_fields(grade) | {"cost": grade.cost})
+
+        async def regrade_all() -> None:
+            await asyncio.gather(*(regrade_some() for _ in range(study.config.concurrency)))
+
+        self._loop.run(regrade_all())
+
+    @cached_property
+    def _journal(self) -> Journal:
+        study = self.study
+        run = {
+            "id": self.id,
+            "started_at": now(),
+            "plan": self.plan,
+            "agent": study.agent_id,
+            "settings": study.settings.identity(),
+            "agent_version": study.agent_version,
+            "set_name": study.config.set,
+            "set_hash": study.frozen.hash if "frozen" in vars(study) else None,
+            "seed": self.seed,
+            "budget": self.budget.limit,
+            "evalkit_version": __version__,
+        }
+        journal = self._stack.enter_context(closing(study.store.journal()))
+        journal.append("runs", run)
+        return journal
+
+    @cached_property
+    def _loop(self) -> Loop:
+        if self.study.project.progress:
+            # What a `python` agent prints must not end up in the JSON on stdout.
+            self._stack.enter_context(redirect_stdout(sys.stderr))
+        return self._stack.enter_context(closing(Loop()))
+
+    @cached_property
+    def _executor(self) -> Executor:
+        return self._start(self.study.worker)
+
+    def _start(self, executor: Executor) -> Executor:
+        loop = self._loop
+        if executor not in self._started:
+            self._started.append(executor)
+            self._stack.callback(lambda: loop.stuck or loop.run(executor.close()))
+            loop.run(executor.start())
+        return executor
+
+    @cached_property
+    def _tasks(self) -> set[str]:
+        return trials.stored_ids(self.study.store, "tasks")
+
+    @cached_property
+    def _snapshots(self) -> set[str]:
+        return trials.stored_ids(self.study.store, "snapshots")

@@ -1,0 +1,109 @@
+"""One workflow's fixed view of a project: its config, home, tasks and agent. It spends nothing."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from pathlib import Path
+
+from evalkit.agents.prices import Pricing
+from evalkit.agents.protocol import Usage
+from evalkit.errors import AgentUnavailable, InputError
+from evalkit.files import digest
+from evalkit.homes.home import Home
+from evalkit.runner.worker import Setup, Worker
+from evalkit.store import trials
+from evalkit.tasksets.frozen import FrozenSet
+from evalkit.tasksets.task import Task
+from evalkit.workflows.context import Context
+
+_GUESSED_OUTPUT_TOKENS = 256
+
+
+class Study:
+    def __init__(self, project: Context) -> None:
+        project.require_config()
+        self.project = project
+        self.config = project.config
+        self.store = project.store
+        if self.config.agent is None:
+            raise InputError("no [agent] table says what to run", project.config_file)
+        self.settings = self.config.agent
+
+    @cached_property
+    def home(self) -> Home:
+        return self.project.load_home()
+
+    @cached_property
+    def frozen(self) -> FrozenSet:
+        return self.project.load_frozen()
+
+    @cached_property
+    def tasks(self) -> list[Task]:
+        """The held-out tasks, which alone give verdicts and scores."""
+        tasks = [task for task in self.frozen.tasks if task.split == "eval" and not task.probe]
+        if not tasks:
+            raise InputError(f"The set {self.frozen.name} has no held-out (`eval`) task.")
+        return tasks
+
+    @cached_property
+    def worker(self) -> Worker:
+        config, root = self.config, self.project.root
+        private = [root / name for name in ("frozen_sets", "results", "tasks", ".evalkit")]
+        if config.set and (self.project.frozen_sets / config.set).is_dir():
+            private += getattr(self.frozen, "sources", ())
+        home = self.home
+        shares_folder = root.is_relative_to(home.root.resolve()) or (home.root / ".git").exists()
+        if shares_folder or self.project.home_path.is_file():
+            private += [home.root / name for name in (*home.files, ".evalkit")]
+        else:
+            private.append(home.root)
+        return Worker(
+            Setup(
+                root,
+                self.settings,
+                config.price,
+                config.judge,
+                config.judge_price,
+                config.sandbox,
+                tuple(map(Path.resolve, private)),
+            )
+        )
+
+    @cached_property
+    def loaded(self) -> frozenset[str]:
+        """The lessons that reach the model when it is given the whole home."""
+        return self.worker.agent.loaded(self.home.render())
+
+    @cached_property
+    def agent_version(self) -> str:
+        return self.worker.agent.version()
+
+    @cached_property
+    def agent_id(self) -> str:
+        identity = self.settings.identity()
+        try:
+            return digest(identity, self.agent_version)
+        except AgentUnavailable:
+            # Old evidence can be read on a machine that lacks the agent.
+            if self.store.exists and (known := trials.last_agent(self.store, identity)):
+                return known
+            return digest(identity)
+
+    def series(self) -> trials.Series:
+        """Which stored trials count now. It moves when the agent reports another model."""
+        return trials.series_of(self.store, self.agent_id)
+
+    def value_of(self, task: Task) -> float:
+        return self.config.value_per_success if task.value is None else task.value
+
+    def fingerprints(self, tasks: Sequence[Task]) -> dict[str, str]:
+        return {task.hash: self.worker.grading.fingerprint(task) for task in tasks}
+
+    def price_of(self, usage: Usage, model: str | None = None) -> float | None:
+        return Pricing(self.config.price).cost(usage, model or self.settings.model)[0]
+
+    def guess_cost(self, characters: float) -> float | None:
+        """A trial's cost before any has run. Only a single request to a model can be foreseen."""
+        if self.settings.kind not in ("openai", "anthropic", "local"):
+            return None
+        output = min(self.settings.max_tokens or _GUESSED_OUTPUT_TOKENS, _GUESSED_OUTPUT_TOKENS)
+        return self.price_of(Usage(round(characters / 4), output))
