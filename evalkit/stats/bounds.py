@@ -59,9 +59,9 @@ def plausible_range(units: Floats, scale: float) -> tuple[float, float]:
     `scale` stands in when they are all zero.
     """
     mean, low, high = float(units.mean()), float(units.min()), float(units.max())
-    few = min(1.0, (8 / len(units)) ** 0.5)
-    reach = few * max(2 * abs(mean), high - low) or few * scale
-    return min(low, mean - reach), max(high, mean + reach)
+    few = max(10 / len(units), (12 / len(units)) ** 0.6)
+    reach = few * (max(2 * abs(mean), high - low) or scale)
+    return mean - max(reach, (mean - low) / 3), mean + max(reach, (high - mean) / 3)
 
 
 def by_group(values: Floats, group: Ints) -> Floats:
@@ -77,15 +77,19 @@ def by_group(values: Floats, group: Ints) -> Floats:
 
 
 def _lower_bounds(units: Floats, floor: float) -> tuple[Floats, Floats]:
-    floor = min(floor, float(units.min()))
-    span = float(units.max()) - floor
-    if span <= 1e-12 * abs(floor):
-        return np.zeros(1), np.array([floor])
-    heights, counts = _binned((units - floor) / span)
-    mean = heights @ counts / len(units)
-    squares = (heights - mean) ** 2 @ counts
+    base = min(floor, float(units.min()))
+    span = float(units.max()) - base
+    if span <= 1e-12 * abs(base):
+        return np.zeros(1), np.array([base])
+    heights, counts = _binned((units - base) / span)
+    mean = float(heights @ counts) / len(units)
+    squares = float((heights - mean) ** 2 @ counts)
     # Once real variation outweighs it, part of an observation is enough, as in a mid-p test.
     imagined = float(np.clip(6 * mean**2 / max(squares, 1e-300), 0.6, 1))
+    # That gives up exactness, so the bounds widen by up to 3% to keep errors below `alpha`.
+    caution = 1 + 0.075 * (1 - imagined)
+    # Where a real one lies past the floor, it goes there, lighter, with the same pull on the mean.
+    imagined *= max(0.01, 1 - (floor - base) / span / mean)
     heights, counts = np.append(heights, 0), np.append(counts, imagined)
 
     # Each offset tilts the weights towards the floor, and is the saddlepoint of one bound.
@@ -97,7 +101,7 @@ def _lower_bounds(units: Floats, floor: float) -> tuple[Floats, Floats]:
     root = np.sqrt(np.maximum(-2 * np.log(tilts) @ counts, 1e-12))
     curvature = np.sqrt((tilts - 1) ** 2 @ counts)
     scores = np.maximum.accumulate(root + np.log(curvature / root) / root)
-    return scores, floor + span * bounds
+    return scores / caution, base + span * bounds
 
 
 def _binned(heights: Floats) -> tuple[Floats, Floats]:

@@ -5,7 +5,7 @@ interval shown also spans the task-level one, so repeats never stand in for more
 """
 
 import math
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -17,6 +17,15 @@ from evalkit.stats.sample import PairedSample
 
 NIGHTS = 30  # this many readings share one error rate, even if each starts a new series
 _TUNING = 10  # the boundary is tightest at about ten times this many pairs
+
+
+@dataclass(frozen=True)
+class Change:
+    """Mean net on these very tasks, in dollars, or in success where costs are unknown."""
+
+    sure: Estimate  # valid however often it is read
+    hint: Estimate  # a plain 80% interval, only for deciding where to look
+    margin: float  # in the same units
 
 
 def level_now(pairs: int, alpha: float = 0.05) -> float:
@@ -55,28 +64,43 @@ def compare_so_far(sample: PairedSample, *, margin: float, alpha: float = 0.05) 
     )
 
 
-def needs_more_tasks(sample: PairedSample, *, margin: float) -> bool:
-    """Whether every task has been repeated enough that only new tasks could give a verdict."""
+def change_on_set(sample: PairedSample, *, margin: float, alpha: float = 0.05) -> Change | None:
+    """The confidence sequence alone, for questions about this set. None without a whole pair."""
+    means = task_means(_pair_by_pair(sample))
+    if not len(means.index):
+        return None
+    if means.cost is None:
+        change = means.success_change()
+    else:
+        change, margin = means.net_change(means.value), margin * float(means.value.mean())
+    return Change(change.interval(level_now(len(means.index), alpha)), change.interval(0.2), margin)
+
+
+def is_settled(sample: PairedSample, *, margin: float) -> bool:
+    """Whether to stop buying: the verdict has room to spare, or only new tasks could give one."""
+    growing = compare_so_far(sample, margin=margin)
+    if growing.verdict != "undecided":
+        strict = change_on_set(sample, margin=margin, alpha=0.005)
+        return strict is not None and verdict_of(strict.sure, strict.margin) != "undecided"
     repeats = task_means(sample).repeats
-    if len(repeats) < len(sample.value) or repeats.min() < 3:
+    tried = np.count_nonzero(np.bincount(sample.task))
+    if not len(repeats) or tried < len(sample.value) or np.median(repeats) < 3:
         return False
-    fixed, growing = compare_arms(sample, margin=margin), compare_so_far(sample, margin=margin)
-    if fixed.verdict != "undecided" or fixed.missing_matters or fixed.more_repeats:
+    fixed = compare_arms(sample, margin=margin)
+    if fixed.verdict != "undecided" or fixed.more_repeats:
         return False
     narrow, wide = fixed.net or fixed.success, growing.net or growing.success
     return wide.high - wide.low <= 1.1 * (narrow.high - narrow.low)
 
 
-def shift(before: PairedSample, after: PairedSample, *, alpha: float = 0.05) -> Estimate | None:
-    """How much the second arm's advantage has changed: in dollars, or in success without costs.
+def shift(before: PairedSample, after: PairedSample, *, margin: float) -> Change | None:
+    """How much the second arm's advantage has changed.
 
     Each later pair is matched with an earlier one of its task, newest first. What moves both arms
     alike cancels. Both samples index the same tasks; None if they share none.
     """
     (old, old_keys), (new, new_keys) = _keyed(before), _keyed(after)
     _, left, right = np.intersect1d(old_keys, new_keys, return_indices=True)
-    if not len(left):
-        return None
     old, new = old[left], new[right]
     advantages = replace(
         after,
@@ -84,15 +108,7 @@ def shift(before: PairedSample, after: PairedSample, *, alpha: float = 0.05) -> 
         success=np.hstack([np.diff(before.success[old]), np.diff(after.success[new])]),
         cost=np.hstack([np.diff(before.cost[old]), np.diff(after.cost[new])]),
     )
-    means = task_means(_pair_by_pair(advantages))
-    change = means.success_change() if means.cost is None else means.net_change(means.value)
-    return change.interval(level_now(len(new), alpha))
-
-
-def rows_of(sample: PairedSample, rows: Ints) -> PairedSample:
-    return replace(
-        sample, task=sample.task[rows], success=sample.success[rows], cost=sample.cost[rows]
-    )
+    return change_on_set(advantages, margin=margin)
 
 
 def _keyed(sample: PairedSample) -> tuple[Ints, Ints]:
