@@ -20,3 +20,4 @@ class TaskSpec:
     text: str
     value: float = 1.0
     covers: tuple[str, ...] = ()
+    group: str | None = None

@@ -1,0 +1,204 @@
+"""The test of a pruned home against the current one, on fresh pairs of trials.
+
+Every test here is a bet that is fair under its null, so it may be read after each step.
+"""
+
+from collections.abc import Collection, Generator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from evalkit.attribution.rounds import Flags, Floats, Ints
+from evalkit.attribution.score import Score
+from evalkit.attribution.specs import TaskSpec
+
+ALPHA = 0.05
+LOST = 2 / 3  # a linked task must be shown to drop by less than this
+MOST_PAIRS = 4000
+_SWEEP = 200  # the most tasks in one step
+_STAKES = np.array([0.03, 0.12, 0.25, 0.5, 0.95])
+_SHARES = np.array([0.04, 0.16, 0.25, 0.15, 0.4])
+
+Outcome = Literal["passed", "failed", "underpowered"]
+
+
+@dataclass(frozen=True)
+class Step:
+    """For each key in `tasks`, one pair: the current home, and the home without `remove`."""
+
+    remove: tuple[str, ...]
+    tasks: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class CheckResult:
+    """Changes are in units of success: dollars over the mean value of a success."""
+
+    outcome: Outcome
+    responsible: tuple[str, ...]  # lessons to keep before trying again
+    dropped: tuple[str, ...]  # ids of the tasks that got worse
+    pairs: int
+    bound: float  # the mean net change is above this
+    loss: float  # the mean net loss that was measured, to take from the margin for later prunes
+    detectable: float | None  # no linked task dropped by this much; None without any
+
+
+def _log_wealth(gains: Floats) -> float:
+    """Of bets on gains, each at least -1, that have no positive mean under the null."""
+    logs = np.log((1 + _STAKES * gains[:, None]).clip(min=1e-300)).sum(0)
+    return float(np.logaddexp.reduce(logs + np.log(_SHARES)))
+
+
+def _above(changes: Floats, level: float, floor: float = -1, alpha: float = ALPHA) -> bool:
+    """Is the mean of changes, which never fall below `floor`, shown to be above `level`?"""
+    return bool(_log_wealth((changes - level) / max(level - floor, 1e-9)) >= -np.log(alpha))
+
+
+def _lower_bound(changes: Floats, floor: float = -1) -> float:
+    low, high = floor, -floor
+    for _ in range(30):
+        middle = (low + high) / 2
+        low, high = (middle, high) if _above(changes, middle, floor) else (low, middle)
+    return low
+
+
+class PruneCheck:
+    """Call `next`, buy its pairs, and `learn` them, until `next` gives None or the budget ends."""
+
+    def __init__(
+        self,
+        tasks: Sequence[TaskSpec],
+        scores: Mapping[str, Score],
+        remove: Collection[str],
+        *,
+        margin: float,
+        rng: np.random.Generator,
+    ) -> None:
+        self._tasks, self._remove, self._margin, self._rng = tasks, tuple(remove), margin, rng
+        self._values = np.array([task.value for task in tasks], float)
+        self._value = max(float(self._values.mean()), 1e-12)
+        self._floor = -max(float(self._values.max()) / self._value, 1.0) - margin
+        self._links = np.array([_links(tasks, name, scores.get(name)) for name in remove])
+        self._linked: Flags = self._links.reshape(-1, len(tasks)).any(0)
+        self._changes = [np.zeros(0)] * len(tasks)  # in success, by task
+        self._net = np.zeros(0)  # from sweeps alone, in which all tasks weigh the same
+        self._pairs = self._missing = 0
+        self._outcome: Outcome = "underpowered"
+        self._responsible: tuple[str, ...] = ()
+        self._dropped: list[int] = []
+        self._script = self._run()
+        self._step: Step | None = next(self._script, None)
+
+    def next(self) -> Step | None:
+        return self._step
+
+    def learn(self, success_change: ArrayLike, cost_change: ArrayLike) -> None:
+        """Pruned minus current, for each of the step's pairs. NaN is missing, or unknown."""
+        changes = np.array([success_change, cost_change], float)
+        self._pairs += int((~np.isnan(changes[0])).sum())
+        try:
+            self._step = self._script.send(changes)
+        except StopIteration:
+            self._step = None
+
+    def result(self) -> CheckResult:
+        drops = [-_lower_bound(self._changes[t]) for t in np.flatnonzero(self._linked)]
+        return CheckResult(
+            self._outcome,
+            self._responsible,
+            tuple(self._tasks[t].id for t in self._dropped),
+            self._pairs,
+            bound=_lower_bound(self._net, self._floor),
+            loss=max(0.0, -float(self._net.mean())) if len(self._net) else 0.0,
+            detectable=max(drops, default=None),
+        )
+
+    def _buy(self, remove: Sequence[str], tasks: Ints) -> Generator[Step, Floats, Floats]:
+        """[success/net, pair]. A missing pair is asked for once more."""
+        changes = np.full((2, len(tasks)), np.nan)
+        for _ in range(3):
+            if (wanted := np.isnan(changes[0])).any():
+                keys = tuple(self._tasks[t].key for t in tasks[wanted])
+                changes[:, wanted] = yield Step(tuple(remove), keys)
+        success, cost = changes
+        return np.array(
+            [success, (success * self._values[tasks] - np.nan_to_num(cost)) / self._value]
+        )
+
+    def _run(self) -> Generator[Step, Floats, None]:
+        count = len(self._tasks)
+        while self._pairs < MOST_PAIRS + 8 * self._linked.sum():
+            bounded = _above(self._net, -self._margin, self._floor)
+            watched = [t for t in range(count) if self._unsure(t)]
+            if bounded and not watched:
+                self._outcome = "passed"
+                return
+            # A drop is followed up at once. Other linked tasks wait, as sweeps repeat them too.
+            falling = [t for t in watched if self._changes[t].sum() < 0]
+            tasks = np.array(watched if bounded else falling, int)
+            sweep = not len(tasks)
+            if sweep:
+                size = min(count, _SWEEP)
+                tasks = np.concatenate(
+                    [self._rng.permutation(count)[:size] for _ in range(-(-12 // size))]
+                )
+            success, net = yield from self._buy(self._remove, tasks)
+            if np.isnan(success).all():
+                return
+            for task, change in zip(tasks, success, strict=True):
+                if not np.isnan(change):
+                    self._changes[task] = np.append(self._changes[task], change)
+            if sweep:  # a pair that stays missing counts as the worst that it could have been
+                self._net = np.append(self._net, np.nan_to_num(net, nan=self._floor + self._margin))
+            self._dropped = [
+                int(t)
+                for t in np.unique(tasks)
+                if _above(-self._changes[t], 0, alpha=ALPHA / count)
+            ]
+            if self._dropped or _above(-self._net, self._margin / 4, self._floor):
+                self._outcome = "failed"
+                yield from self._blame()
+                return
+
+    def _unsure(self, task: int) -> bool:
+        changes = self._changes[task]
+        if changes.sum() >= 0 and not self._linked[task]:
+            return False
+        # A task that keeps losing is followed until it is proved to drop, or recovers.
+        losing = changes.sum() < -0.3 * len(changes) and len(changes) < 60
+        return bool(losing or not _above(changes, -LOST))
+
+    def _blame(self) -> Generator[Step, Floats, None]:
+        """Find by bisection the lesson whose return mends the drop, trying the likeliest first."""
+        if self._dropped:
+            worst = min(self._dropped, key=lambda t: self._changes[t].mean())
+            tasks, row, seen = np.array([worst]), 0, self._changes[worst]
+        else:
+            tasks, row, seen = self._rng.permutation(len(self._tasks))[:_SWEEP], 1, self._net
+        pairs = np.clip(16 * seen.var() / max(seen.mean() ** 2, 1e-9), 3, 400)
+        repeated = np.tile(tasks, int(np.ceil(pairs / len(tasks))))
+        suspicion = self._links[:, tasks].sum(1)
+        suspects = [self._remove[j] for j in np.argsort(-suspicion, kind="stable")]
+        broken, mended = 0, len(suspects)  # how many of the first suspects are put back
+        while mended - broken > 1:
+            likely = int((suspicion == suspicion.max()).sum())
+            middle = likely if broken < likely < mended else (broken + mended) // 2
+            self._responsible = tuple(suspects[broken:mended])
+            changes = (yield from self._buy(suspects[middle:], repeated))[row]
+            if np.nan_to_num(changes, nan=seen.mean()).mean() > seen.mean() / 2:
+                mended = middle
+            else:
+                broken = middle
+        self._responsible = (suspects[mended - 1],)
+
+
+def _links(tasks: Sequence[TaskSpec], lesson: str, score: Score | None) -> list[int]:
+    """For each task: 2 if the lesson was seen to raise it, 1 if it is otherwise linked, else 0."""
+    moved = {move.task: move.change for move in score.moved} if score else {}
+    touched = {*score.touches, *moved} if score else set()
+    return [
+        2 if moved.get(task.id, 0) > 0 else int(task.id in touched or lesson in task.covers)
+        for task in tasks
+    ]

@@ -1,0 +1,156 @@
+"""From evidence to a verdict on each lesson, and the questions that are still open."""
+
+from collections import defaultdict
+
+import numpy as np
+
+from evalkit.attribution.effects import mean_effect
+from evalkit.attribution.evidence import Evidence
+from evalkit.attribution.links import TOUCHES
+from evalkit.attribution.rounds import Flags, Floats
+from evalkit.attribution.wealth import COST, SIGNS, combined, discoveries, e_values
+
+# A lesson is negligible once the trials are this many times likelier without any effect than
+# with one that matters: [sign, 1]. Losing a helpful lesson is the worse mistake.
+CLEARED = np.array([0.03, 0.1])[:, None]
+SURE = 0.95
+_MEAN_EFFECTS = np.array([1, 1.5, 2.2, 3.3])[:, None, None]  # that would matter, in margins
+_WIDE = 3.0  # standard errors, where an interval that is read again and again decides
+
+
+class Findings:
+    """Arrays by lesson, with a column also for each lesson that has left the home."""
+
+    def __init__(self, evidence: Evidence, margin: float) -> None:
+        self.evidence, record = evidence, evidence.record
+        self.fits = evidence.fit_all()
+        self.beliefs = evidence.believe()
+        self.live, self.counts = record.live, record.counts
+        self.worth = max(float(evidence.values.mean()), 1e-12) * margin  # the margin, in dollars
+
+        self.success = mean_effect(evidence.success, np.ones(len(self.fits)))
+        self.work = evidence.work()
+        gain, work = mean_effect(evidence.success, evidence.values), np.nan_to_num(self.work)
+        # [estimate/standard error, lesson] in dollars, before the lesson's own tokens
+        self.net: Floats = np.array([gain[0] - work[0], np.hypot(gain[1], work[1])])
+
+        luck, variance = record.lost_luck
+        self.tied_to_losses: Flags = luck**2 > 6.5 * variance
+        self.parts = e_values(self._wealth(), evidence.pointers)
+        self.strength = combined(self.parts) * self.live
+        self.strength *= np.exp(record.lost_wealth * self.tied_to_losses)
+        self.found, self.bar = discoveries(self.strength, max(int(self.live.sum()), 1))
+        self.helps, self.harms, self.balanced = self._directions()
+        self.settled = self.helps | self.harms | self.balanced
+
+        self.doubt = self._doubt()
+        self.passed: Flags = np.array([fit.model.success.any() for fit in self.fits])
+        self.touches: Flags = evidence.close >= TOUCHES
+        self.negligible = (self.doubt <= CLEARED).all((0, 1)) & self._explored()
+        self.negligible &= ~self.found.any(0) & (self.parts[2] < 3).all(0) & self.live
+        self.unsettled: Flags = self.live & ~self.settled & ~self.negligible
+
+        self.moved: dict[int, list[int]] = defaultdict(list)
+        for t, fit in enumerate(self.fits):
+            for j in fit.model.movers:
+                self.moved[j].append(t)
+        self.unclear: set[int] = set()  # tasks on which it is open how two lessons combine
+        self.half_known = np.zeros_like(self.live)  # redundant, unless it moves some other task
+        self.redundant = self._redundant()
+
+    def _wealth(self) -> Floats:
+        """What was won while a lesson that has gone decided a task counts only if it still holds."""
+        wealth = self.evidence.record.wealth
+        outdated = [t for t, fit in enumerate(self.fits) if fit.outdated]
+        if outdated:
+            wealth = wealth.copy()
+            most = np.log(self.evidence.factors[outdated]).clip(min=0)[:, None]
+            wealth[outdated, : COST.start] = np.minimum(wealth[outdated, : COST.start], most)
+        return wealth
+
+    def _directions(self) -> tuple[Flags, Flags, Flags]:
+        """Helps, harms, and does both to about the same degree."""
+        estimate, error = self.net
+        own = np.array([self.evidence.token_costs, np.zeros_like(estimate)])
+        lead = SIGNS * (estimate - own)
+        # What the model attributes to the lesson is far less noisy than the mean over all tasks.
+        moves = (self.beliefs.chance * (SIGNS * self.evidence.success[:, :1]).clip(min=0)).T
+        good, bad = (moves @ self.evidence.values).T / len(self.fits)
+        contrary = (self.strength[::-1] > 2) | (lead < -2.5 * error)
+        contrary |= np.array([bad + own[0] > good, good > bad]) & (self.parts.argmax(0) == 0)
+        helps, harms = self.found & (~contrary | (lead > _WIDE * error))
+        both = self.found.any(0) & ~helps & ~harms
+        opposed = self.found.all(0) | (self.found[0] & (lead[0] < -_WIDE * error))
+        return (
+            helps,
+            harms & ~helps,
+            both & (_WIDE * error < self.worth * np.where(opposed, 1, 0.5)),
+        )
+
+    def _doubt(self) -> Floats:
+        """[some task/the mean, sign, lesson]: how well an effect that matters fits the trials."""
+        estimate, error = self.net[0], self.net[1] + 1e-9 * self.worth
+        effect = _MEAN_EFFECTS * SIGNS * max(self.worth, 1e-12)
+        log = (estimate * effect - effect**2 / 2) / (error**2 + 1e-300)
+        return np.array([self.beliefs.factor, np.exp(log.clip(-50, 50)).mean(0) / 3])
+
+    def _explored(self) -> Flags:
+        """Each task was tried enough to show a change in cost, and losses hide nothing."""
+        enough = (self.counts >= self.least_trials) | self.given_up
+        return np.asarray(~self.tied_to_losses & enough.all())
+
+    @property
+    def least_trials(self) -> int:
+        return 8 if any(fit.work.spread > 0.05 * fit.work.bill for fit in self.fits) else 4
+
+    @property
+    def given_up(self) -> Flags:
+        """Tasks that nearly always go missing, or have had more trials than any question needs."""
+        failing = self.evidence.record.lost >= 6 + 4 * self.counts
+        return np.asarray(failing | (self.counts >= max(500, 30_000 // len(self.fits))))
+
+    def matters(self, lesson: int, task: int, other: int, present: bool) -> float:
+        """The chance that a lesson moves a task while another of its movers is present, or not."""
+        return float(self.fits[task].model.given[other][int(present), lesson])
+
+    def _redundant(self) -> dict[int, set[int]]:
+        """The lessons that keepers make needless on every task that they move, with the keepers."""
+        for t, fit in enumerate(self.fits):
+            movers = [j for j in fit.model.movers if self.found[:, j].any()]
+            for k in movers if len(movers) > 1 else ():
+                chances = fit.model.given[k][:, [j for j in movers if j != k]]
+                if ((chances > 1 - SURE) & (chances < SURE)).any():
+                    self.unclear.add(t)
+
+        lessons, chance = self.evidence.lessons, self.beliefs.chance[:, 0]
+        first_to_go = sorted(
+            (int(j) for j in np.flatnonzero(self.helps)),
+            key=lambda j: (lessons[j].pinned, len(self.moved[j]), -lessons[j].tokens, -j),
+        )
+        redundant: dict[int, set[int]] = {}
+        for j in first_to_go:
+            stand_ins = [self._stand_ins(j, t) - redundant.keys() for t in self.moved[j]]
+            if not stand_ins or not all(stand_ins) or self.parts[2, 0, j] > 20:
+                continue
+            relied_on = [other for other, keepers in redundant.items() if j in keepers]
+            if any(
+                not self._stand_ins(other, t) - redundant.keys() - {j}
+                for other in relied_on
+                for t in self.moved[other]
+            ):
+                continue
+            if np.delete(chance[:, j], self.moved[j]).sum() > 1 - SURE:
+                self.half_known[j] = True
+                continue
+            redundant[j] = set().union(*stand_ins)
+        for j, keepers in redundant.items():
+            redundant[j] = set().union(*(self._stand_ins(j, t) for t in self.moved[j]))
+            redundant[j] -= redundant.keys()
+        return redundant
+
+    def _stand_ins(self, lesson: int, task: int) -> set[int]:
+        return {
+            k
+            for k in self.fits[task].model.movers
+            if k != lesson and self.helps[k] and self.matters(lesson, task, k, True) < 1 - SURE
+        }

@@ -1,0 +1,109 @@
+"""All that an experiment remembers, and its bytes. The rest is worked out from this."""
+
+import io
+import zipfile
+import zlib
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from evalkit.attribution.priors import KINDS, REACH
+from evalkit.attribution.rates import BASE, MOVE
+from evalkit.attribution.rounds import Flags, Floats, Ints
+from evalkit.attribution.wealth import ACCOUNTS
+from evalkit.errors import InputError
+
+VERSION = 1
+_INCLUDED = 128  # a draw is one byte: its chance in percent, plus this if the lesson was included
+_BY_LESSON = ("live", "drawn", "lost_luck", "lost_wealth", "broad", "wealth", "odds")
+_BY_TASK = ("lost", "wealth", "odds")
+_PLAIN = ("rounds", "tuned_at", "token_price", "base", "move", "kinds", "reach")
+
+
+class Record:
+    """A lesson keeps its column after it leaves the home, since it explains the trials it was in."""
+
+    def __init__(self, lessons: Sequence[str], tasks: Sequence[str]) -> None:
+        self.lessons, self.tasks = list(lessons), list(tasks)
+        width, height = len(lessons), len(tasks)
+        self.draws = [np.zeros((0, width), np.uint8)] * height
+        self.results: list[Floats] = [np.zeros((0, 2))] * height  # success and cost
+        self.wealth: Floats = np.zeros((height, ACCOUNTS, 2, width), np.float32)  # logs
+        self.live: Flags = np.zeros(width, bool)  # could be loaded in the last round
+        self.drawn: Floats = np.zeros(width)
+        self.broad: Floats = np.zeros((2, width))  # score and information of a shift in log odds
+        self.rounds = 0
+
+        self.lost: Floats = np.zeros(height)  # missing trials
+        self.lost_luck: Floats = np.zeros((2, width))  # their sum of draws, and its variance
+        self.lost_wealth: Floats = np.zeros((2, width))  # what they could have cost, at worst
+
+        # Priors, learnt again now and then. Odds of 0 are yet to be set.
+        self.tuned_at = 0
+        self.odds: Floats = np.zeros((height, 2, width), np.float32)
+        self.base, self.move, self.kinds, self.reach = BASE, MOVE, KINDS, REACH
+        self.token_price = np.inf  # the most that a token of memory seems to cost
+
+    @property
+    def counts(self) -> Ints:
+        return np.array([len(rows) for rows in self.results], int)
+
+    def add(self, task: int, percents: NDArray[np.uint8], masks: Flags, results: Floats) -> None:
+        draws = percents + masks * np.uint8(_INCLUDED)
+        self.draws[task] = np.concatenate([self.draws[task], draws])
+        self.results[task] = np.concatenate([self.results[task], results])
+
+    def trials(self, task: int, count: int) -> tuple[Flags, Floats, Floats]:
+        """The masks, chances and results of a task's first trials."""
+        draws = self.draws[task][:count]
+        return draws >= _INCLUDED, draws % _INCLUDED / 100, self.results[task][:count]
+
+    def arranged(self, lessons: Sequence[str], tasks: Sequence[str]) -> "Record":
+        """With these lessons first, and for these tasks alone."""
+        new = Record(list(dict.fromkeys([*lessons, *self.lessons])), tasks)
+        column = {name: j for j, name in enumerate(new.lessons)}
+        columns = np.array([column[name] for name in self.lessons], int)
+        row = {key: t for t, key in enumerate(self.tasks)}
+        rows = {t: row[key] for t, key in enumerate(tasks) if key in row}
+        for name in {*_BY_LESSON, *_BY_TASK}:
+            old, target = getattr(self, name), getattr(new, name)
+            if name in _BY_LESSON:
+                old, narrow = np.zeros((*old.shape[:-1], len(column)), old.dtype), old
+                old[..., columns] = narrow
+            if name in _BY_TASK:
+                target[list(rows)] = old[list(rows.values())]
+            else:
+                target[:] = old
+        for t, before in rows.items():
+            new.results[t] = self.results[before]
+            new.draws[t] = np.zeros((len(new.results[t]), len(column)), np.uint8)
+            new.draws[t][:, columns] = self.draws[before]
+        for name in _PLAIN:
+            setattr(new, name, getattr(self, name))
+        return new
+
+    def to_bytes(self) -> bytes:
+        names = ("lessons", "tasks", "counts", *_BY_LESSON, *_BY_TASK, *_PLAIN)
+        arrays: dict[str, Any] = {name: getattr(self, name) for name in names}
+        arrays |= {"draws": np.concatenate(self.draws), "results": np.concatenate(self.results)}
+        stream = io.BytesIO()
+        np.savez(stream, version=VERSION, **arrays)
+        return stream.getvalue()
+
+    @classmethod
+    def from_bytes(cls, state: bytes) -> "Record":
+        try:
+            with np.load(io.BytesIO(state), allow_pickle=False) as saved:
+                if saved["version"] != VERSION:
+                    raise InputError("the saved evidence is from another version of evalkit")
+                record = cls(saved["lessons"].tolist(), saved["tasks"].tolist())
+                for name in {*_BY_LESSON, *_BY_TASK, *_PLAIN}:
+                    value = saved[name]
+                    setattr(record, name, value if value.ndim else value.item())
+                for name in ("draws", "results"):
+                    setattr(record, name, np.split(saved[name], saved["counts"].cumsum()[:-1]))
+        except (ValueError, KeyError, EOFError, zipfile.BadZipFile, zlib.error) as error:
+            raise InputError("the saved evidence is damaged") from error
+        return record

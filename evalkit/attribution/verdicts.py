@@ -1,0 +1,119 @@
+"""Findings, put into a `Score` for each lesson."""
+
+import numpy as np
+
+from evalkit.attribution.findings import CLEARED, SURE, Findings
+from evalkit.attribution.score import Move, Score, Verdict
+from evalkit.stats.estimate import Estimate
+
+_Z = 2.05  # a little over the normal 1.96, since variances come from few trials a task
+
+
+def score_of(findings: Findings, j: int) -> Score:
+    evidence = findings.evidence
+    lesson, ids = evidence.lessons[j], evidence.record.lessons
+    verdict, reason = _verdict(findings, j)
+    success, cost, contribution = _estimates(findings, j)
+    effects = evidence.success[:, 0, j]
+    moved = sorted(findings.moved[j], key=lambda t: -abs(effects[t])) if findings.settled[j] else []
+    touched = np.flatnonzero(findings.touches[:, j])
+    if verdict == "inert" and not findings.passed[touched].any():
+        reason, dispensable = "no effect, but the tasks on its subject never pass", False
+    else:
+        dispensable = verdict in ("harms", "redundant", "inert")
+    partners = _partners(findings, j)
+    return Score(
+        lesson.id,
+        verdict,
+        reason,
+        contribution,
+        success,
+        cost,
+        moved=tuple(Move(evidence.tasks[t].id, float(effects[t])) for t in moved),
+        touches=tuple(evidence.tasks[t].id for t in touched),
+        redundant_with=tuple(ids[k] for k in sorted(findings.redundant.get(j, ()))),
+        needs=tuple(ids[k] for k in partners if findings.helps[j]),
+        overrides=tuple(ids[k] for k in partners if findings.harms[j]),
+        trials=int(evidence.record.drawn[j]),
+        remaining=_remaining(findings, j) if findings.unsettled[j] else 0,
+        retirable=dispensable and not lesson.pinned,
+    )
+
+
+def _verdict(findings: Findings, j: int) -> tuple[Verdict, str]:
+    if not findings.live[j]:
+        return "never-loaded", "the agent never loads it"
+    if j in findings.redundant:
+        return "redundant", "another lesson does its job"
+    if findings.helps[j] or findings.harms[j]:
+        sign = int(findings.harms[j])
+        by_cost = findings.parts[:2, sign, j].max() < min(findings.parts[2, sign, j], findings.bar)
+        reasons = ("raises success", "lowers success"), ("saves work", "causes more work")
+        return "harms" if sign else "helps", reasons[int(by_cost)][sign]
+    if findings.found[:, j].any():
+        return "undecided", "it has an effect, but its gains and costs are close"
+    if findings.tied_to_losses[j]:
+        return "undecided", "whether a trial goes missing depends on it"
+    if findings.counts.any() and not findings.passed.any():
+        return "undecided", "every trial has failed"
+    if not findings.negligible[j]:
+        return "undecided", "too few trials"
+    if findings.touches[:, j].any():
+        return "inert", "tasks touch its subject, and its effect is negligible"
+    return "untested", "no task touches its subject"
+
+
+def _estimates(findings: Findings, j: int) -> tuple[Estimate, Estimate | None, Estimate]:
+    evidence = findings.evidence
+    value, own = float(evidence.values.mean()), float(evidence.token_costs[j])
+    if not findings.live[j]:
+        nothing = Estimate(0.0, 0.0, 0.0)
+        return nothing, None if np.isnan(findings.work).all() else nothing, nothing
+    if not evidence.record.drawn[j]:
+        return Estimate(0.0, -1.0, 1.0), None, Estimate(0.0, -value, value)
+    success = _interval(*findings.success[:, j], limit=1)
+    if np.isnan(findings.work[0, j]):
+        cost, own = None, 0.0
+    else:
+        cost = _interval(*findings.work[:, j], shift=own)
+    # Being negligible is itself a bound, and a tighter one when the estimate is off centre.
+    limit = max(findings.worth, abs(findings.net[0, j])) if findings.negligible[j] else np.inf
+    return success, cost, _interval(*findings.net[:, j], limit=limit, shift=-own)
+
+
+def _interval(estimate: float, error: float, limit: float = np.inf, shift: float = 0) -> Estimate:
+    ends = np.clip([estimate, estimate - _Z * error, estimate + _Z * error], -limit, limit) + shift
+    return Estimate(*ends.tolist())
+
+
+def _partners(findings: Findings, j: int) -> list[int]:
+    """The helpful lessons without which this one does nothing, on some task."""
+    return sorted(
+        {
+            k
+            for t in findings.moved[j]
+            for k in findings.fits[t].model.movers
+            if k != j
+            and findings.helps[k]
+            and findings.matters(j, t, k, False) < 1 - SURE < SURE < findings.matters(j, t, k, True)
+        }
+    )
+
+
+def _remaining(findings: Findings, j: int) -> int:
+    """Trials to prove the lesson's likeliest effect or, failing that, to rule every effect out."""
+    usable = ~findings.given_up
+    if not usable.any():
+        return 0
+    chance, growth = findings.beliefs.chance[usable, :, j], findings.evidence.growth[usable, :, j]
+    if chance.max() > 0.8 and not findings.found[:, j].any():
+        need = np.log(findings.bar / (findings.strength[:, j].max() + 1e-9))
+        return int(np.ceil(max(need, 1) / max(growth.flat[chance.argmax()], 0.02)))
+    excess = np.log(chance / chance.sum(0) * len(chance) * findings.doubt[0, :, j] / CLEARED.T)
+    by_task = (excess.clip(min=0) / (0.8 * growth).clip(min=0.03)).max(1).sum()
+    estimate, error = np.abs(findings.net[:, j])
+    room = max(abs(findings.worth - estimate), estimate, 1e-12) / 2.5
+    total = findings.counts.sum()
+    by_mean = total * ((error / room) ** 2 - 1) if total >= 2 * len(chance) else 0
+    least = (findings.least_trials - findings.counts[usable]).clip(min=0).sum()
+    return int(float(f"{max(by_task, min(by_mean, 1e6), least, 1):.2g}"))
