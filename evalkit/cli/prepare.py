@@ -1,13 +1,66 @@
 """The commands that come before a measurement: init, draft, freeze and doctor."""
 
+import sys
 from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from evalkit.cli.common import Json, emit, here
+from evalkit.cli.common import Budget, DryRun, Json, Seed, emit, here
 from evalkit.errors import InputError
+
+
+def init(
+    home: Annotated[Path | None, typer.Option(help="The home, if it is not found here.")] = None,
+    agent: Annotated[str | None, typer.Option(metavar="KIND", help="The kind of agent.")] = None,
+    model: Annotated[str | None, typer.Option(help="The agent's model.")] = None,
+    as_json: Json = False,
+) -> None:
+    """Start a project around the home in this folder."""
+    from evalkit.workflows.init import init
+
+    def choose(kinds: list[str]) -> str:
+        return str(typer.prompt(f"Which agent? Found {', '.join(kinds)}", default=kinds[0]))
+
+    asking = choose if sys.stdin.isatty() and sys.stdout.isatty() and not as_json else None
+    emit(init(here(), Path.cwd(), home=home, agent=agent, model=model, choose=asking), as_json)
+
+
+def draft(
+    source: Annotated[
+        str | None, typer.Argument(help="git or lessons. By default git, where it has tests.")
+    ] = None,
+    out: Annotated[Path | None, typer.Option(help="The folder to write to: tasks/.")] = None,
+    limit: Annotated[int | None, typer.Option(help="The most to draft. From git, 20.")] = None,
+    repo: Annotated[Path | None, typer.Option(help="Another repository than this one.")] = None,
+    check: Annotated[
+        str | None, typer.Option(metavar="COMMAND", help="Runs the tests; {tests} is their files.")
+    ] = None,
+    setup: Annotated[
+        str | None, typer.Option(metavar="COMMAND", help="Installs what the tests need.")
+    ] = None,
+    budget: Budget = None,
+    seed: Seed = 0,
+    dry_run: DryRun = False,
+    as_json: Json = False,
+) -> None:
+    """Write tasks from git history, or probes from lessons, for you to review."""
+    from evalkit.workflows.draft import draft
+
+    result = draft(
+        here(),
+        source,
+        out=out,
+        limit=limit,
+        repo=repo,
+        check=check,
+        setup=setup,
+        budget=budget,
+        seed=seed,
+        dry_run=dry_run,
+    )
+    emit(result, as_json)
 
 
 def _column(holds: str) -> object:
@@ -49,4 +102,29 @@ def freeze(
     emit(freeze(here(), tasks, name=name, columns=columns, grader=grader, reserve=reserve), as_json)
 
 
-COMMANDS: dict[str, Callable[..., None]] = {"freeze": freeze}
+def doctor(
+    budget: Annotated[
+        float | None,
+        typer.Option(
+            min=0, metavar="DOLLARS", help="The budget to forecast for. The pilot keeps within it."
+        ),
+    ] = None,
+    effect: Annotated[
+        float, typer.Option(help="The gain in success for which to count the nights needed.")
+    ] = 0.1,
+    seed: Seed = 0,
+    dry_run: DryRun = False,
+    as_json: Json = False,
+) -> None:
+    """Check the set-up with a small pilot, and forecast what a budget can show."""
+    from evalkit.workflows.doctor import doctor
+
+    emit(doctor(here(), budget=budget, effect=effect, seed=seed, dry_run=dry_run), as_json)
+
+
+COMMANDS: dict[str, Callable[..., None]] = {
+    "init": init,
+    "draft": draft,
+    "freeze": freeze,
+    "doctor": doctor,
+}

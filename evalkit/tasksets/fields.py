@@ -74,8 +74,10 @@ def text_of(name: str, value: Any, *, indented: bool = False) -> str:
     if not text.isascii() and re.search("[\ud800-\udfff]", text):
         raise ValueError(f"{name} holds half of a \\u escape pair, which is not text")
     text = text.replace("\r\n", "\n")
-    if indented and text.lstrip("\n").startswith(("    ", "\t")):
-        return text.lstrip("\n").rstrip()
+    if indented and text[:1].isspace():
+        margin = text[: len(text) - len(text.lstrip())].rpartition("\n")[2]
+        if margin.startswith("    ") and text.strip():
+            return margin + text.strip()
     return text.strip()
 
 
