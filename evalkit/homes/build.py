@@ -52,7 +52,8 @@ def _mirrors(files: Mapping[str, bytes]) -> dict[str, str]:
     mirrors = {}
     for name, content in files.items():
         first = firsts.setdefault(content, name)
-        if first != name and (kinds.is_native(name) or kinds.is_native(first)):
+        only_imports = all(line.startswith(b"@") for line in content.split())
+        if first != name and (kinds.is_native(name) or kinds.is_native(first)) and not only_imports:
             mirrors[name] = first
     return mirrors
 
@@ -114,11 +115,13 @@ def _reading(document: Document, layout: Layout, lessons: Mapping[Draft, Lesson]
         return Layout(())
     repeated = {lessons[d.part_of].id for d in document.drafts if d.repeats and d.part_of}
     repeated -= {lessons[draft].id for draft in document.drafts if draft in lessons}
-    pieces = []
+    pieces, gap = [], 0
     for part, piece in zip(document.parts, layout.pieces, strict=True):
         text = piece.text if part.shown is None else part.shown
+        gap = max(gap, len(piece.gap.splitlines()))
         if text and (part.scaffold or not part.drafts[0].repeats):
             text = text.replace("\r\n", "\n").replace("\r", "\n").removesuffix("\n") + "\n"
             owners = piece.owners - repeated if repeated else piece.owners
-            pieces.append(Piece("\n" * len(piece.gap.splitlines()), text, owners))
+            pieces.append(Piece("\n" * gap, text, owners))
+            gap = 0
     return Layout(tuple(pieces))

@@ -44,7 +44,8 @@ def describe(draft: Draft) -> Lesson:
     wording = draft.wording or plain_wording(wording) or " ".join(text.split())
     place = (draft.file, draft.line, text, wording, estimate_tokens(text))
     columns = tuple(column for column, _ in draft.fields) if draft.kind == "row" else ()
-    return Lesson("", *place, marks.status, pinned, draft.kind, draft.section, marks, columns)
+    around = (draft.section, marks, columns, draft.lead_in)
+    return Lesson("", *place, marks.status, pinned, draft.kind, *around)
 
 
 def _read_row(draft: Draft) -> tuple[str, list[tuple[str, str]]]:

@@ -16,6 +16,7 @@ class Draft:
     line: int
     kind: str
     section: str = ""
+    lead_in: str = ""
     text: str = ""
     wording: str | None = None  # when it is not simply the text's
     fields: list[tuple[str, str]] = field(default_factory=list)

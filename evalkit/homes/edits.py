@@ -32,11 +32,16 @@ def edited(home: Home, remove: Collection[str] = (), rewrite: Rewrites | None = 
     return with_files(home, changes)
 
 
+def mirrored(home: Home, changes: Mapping[str, bytes]) -> dict[str, bytes]:
+    """The changes, made also to the links and copies of those files."""
+    twins = {id(home.layouts[name]): raw for name, raw in changes.items() if name in home.layouts}
+    copies = {n: twins[id(layout)] for n, layout in home.layouts.items() if id(layout) in twins}
+    return {**copies, **changes}
+
+
 def with_files(home: Home, changes: Mapping[str, bytes | None]) -> Home:
-    """`home` with these files replaced, added or (for None) deleted, and its mirrors in step."""
-    twins = {id(home.layouts[n]): raw for n, raw in changes.items() if n in home.layouts}
-    mirrored = {n: twins[id(layout)] for n, layout in home.layouts.items() if id(layout) in twins}
-    merged = {**home.files, **mirrored, **changes}
+    """`home` with these files replaced, added or (for None) deleted."""
+    merged = {**home.files, **changes}
     files = {name: content for name, content in merged.items() if content is not None}
     if files == home.files:
         return home

@@ -46,7 +46,7 @@ class Home:
             elif (text := self.layouts[name].select(chosen)) is not None:
                 files[name] = text.encode()
         texts = [text for layout in self.reading if (text := layout.select(chosen))]
-        return Memory(lessons, files, "\n".join(texts))
+        return Memory(lessons, files, "\n".join(texts), frozenset(self.files))
 
     def matching(self, reference: str) -> list[Lesson]:
         """The lessons with this id or start of an id, their own label, or `file:line`."""

@@ -6,14 +6,20 @@ from urllib.parse import unquote
 
 from evalkit.homes.kinds import folder_of
 
-_CODE = re.compile(r"^[ \t]*(```|~~~).*?(?:^[ \t]*\1|\Z)|`[^`\n]*`", re.MULTILINE | re.DOTALL)
+_FENCE = re.compile(r"^[ \t]*(```|~~~).*?(?:^[ \t]*\1|\Z)", re.MULTILINE | re.DOTALL)
+_CODE = re.compile(r"`[^`\n]*`")
 _IMPORT = re.compile(r"(?<!\S)@([\w.~/-]*\w)")
 _LINK = re.compile(r"\]\(<?(?![a-z]+:)([^()#<>\n]{1,300}?\.md)(?:#[^()\s]*)?>?\)|\[\[([\w -]+)\]\]")
 
 
 def imports(name: str, text: str) -> list[str]:
     """The targets of `@path`, relative to the home. Code is not searched."""
-    return [_beside(name, target) for target in _IMPORT.findall(_CODE.sub("", text))]
+    prose = _CODE.sub("", without_fences(text))
+    return [_beside(name, target) for target in _IMPORT.findall(prose)]
+
+
+def without_fences(text: str) -> str:
+    return _FENCE.sub("", text)
 
 
 def links(name: str, text: str) -> list[str]:

@@ -16,6 +16,7 @@ from evalkit.homes.writing import finish_interrupted
 
 MAX_FILE_BYTES = 16 * 2**20
 MAX_HOME_BYTES = 64 * 2**20
+MAX_LINES = 500_000
 MAX_NAMES = 500_000
 _NOT_FOLLOWED = "leaves the home and was not followed; list its place under [lessons] follow"
 
@@ -60,15 +61,18 @@ def _load(
     chosen: list[str], read: Reader, settings: HomeSettings, root: Path, notes: list[str]
 ) -> Home:
     files: dict[str, bytes] = {}
-    size, seen, imported = 0, set(chosen), set()
+    size, lines, seen, imported = 0, 0, set(chosen), set()
     for name in chosen:
         if (content := read(name)) is None:
             continue
         size += len(content)
         if len(content) > MAX_FILE_BYTES:
             raise InputError(f"a memory file may hold {MAX_FILE_BYTES >> 20} MB", root / name)
-        if size > MAX_HOME_BYTES:
-            raise InputError(f"a home may hold {MAX_HOME_BYTES >> 20} MB", root)
+        lines += max(content.count(b"\n"), content.count(b"\r"))
+        if size > MAX_HOME_BYTES or lines > MAX_LINES:
+            raise InputError(
+                f"a home may hold {MAX_HOME_BYTES >> 20} MB and {MAX_LINES:,} lines", root
+            )
         files[name] = content
         targets = []
         if kinds.base_name(name) == "memory.md":

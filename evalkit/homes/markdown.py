@@ -6,7 +6,7 @@ from itertools import takewhile
 from evalkit.homes import kinds
 from evalkit.homes.blocks import IMPORT_LINE, LONE_TAG, Block, find_blocks
 from evalkit.homes.document import Document, Draft, Part
-from evalkit.homes.notation import COUNTERS, DATE, FIELD, cells, key_of
+from evalkit.homes.notation import COUNTERS, DATE, FIELD, cells, key_of, plain_wording
 
 PIN = re.compile(r"<!--\s*(?:evalkit\s*:?\s*)?(?:pin|pinned|keep)\b[^<>]*-->", re.IGNORECASE)
 _ENTRY = re.compile(r"\[([A-Z]{2,5}-[\w-]+)\]")
@@ -25,6 +25,7 @@ class Splitter:
         self.headings: list[tuple[int, str, list[Draft]]] = [(0, "", [])]  # level, title, lessons
         self.enclosing: list[tuple[Part, list[Draft]]] = []
         self.lead_ins: list[list[Draft]] = []  # of the list or table being read
+        self.lead_in = ""
         self.columns: list[str] = []
         self.previous: Draft | None = None  # the lesson that a code block here would belong to
         self.pins: list[Part] = []  # pin comments that wait for their lesson
@@ -62,6 +63,7 @@ class Splitter:
             self.previous = rule
         elif block.kind == "paragraph" and not code_follows and _LEAD_IN.fullmatch(text):
             self.lead_ins, self.previous = [self._scaffold(block).drafts], None
+            self.lead_in = plain_wording(text)
         else:
             self._lesson(block)
         return 1
@@ -70,7 +72,9 @@ class Splitter:
         kind = block.kind if block.kind in ("item", "row") else "paragraph"
         if self.previous and (kind != self.previous.kind or kind == "paragraph"):
             self.lead_ins = self.lead_ins[-1:] if kind == "row" else []
+            self.lead_in = ""
         draft = self._begin(kind, block.start)
+        draft.lead_in = self.lead_in
         self.document.extend(draft, block.start, block.end)
         if kind == "row":
             values = [cell[0].strip() for cell in cells(draft.text)]
@@ -87,7 +91,7 @@ class Splitter:
         title = self.document.lines[block.start].strip().strip("#").strip()
         while self.headings[-1][0] >= block.level:
             self.headings.pop()
-        self.lead_ins, self.previous = [], None
+        self.lead_ins, self.lead_in, self.previous = [], "", None
         rest = (self.blocks[later] for later in range(at + 1, len(self.blocks)))
         body = list(takewhile(lambda b: b.kind != "heading" or b.level > block.level, rest))
         own = list(takewhile(lambda b: b.kind != "heading", body))

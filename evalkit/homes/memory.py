@@ -35,6 +35,7 @@ class Lesson:
     section: str = ""  # the heading above it
     marks: Marks = field(default=Marks(), repr=False)
     columns: tuple[str, ...] = field(default=(), repr=False)  # of a row's table
+    lead_in: str = field(default="", repr=False)  # the line that introduces its list
 
 
 @dataclass(frozen=True)
@@ -44,6 +45,7 @@ class Memory:
     lessons: tuple[Lesson, ...] = ()
     files: Mapping[str, bytes] = field(default_factory=dict)
     text: str = ""
+    home_files: frozenset[str] = frozenset()  # the names of all its home's files, selected or not
 
     @cached_property
     def hash(self) -> str:

@@ -88,14 +88,17 @@ def tags(text: str) -> Iterator[re.Match[str]]:
     return (match for match in _BRACKETS.finditer(text) if is_tag(match[1]))
 
 
+def without_tags(text: str) -> str:
+    return _BRACKETS.sub(lambda match: "" if is_tag(match[1]) else match[0], text)
+
+
 def cells(row: str) -> list[re.Match[str]]:
     return list(_CELL.finditer(row, len(row) - len(row.lstrip()), len(row.rstrip())))
 
 
 def plain_wording(text: str) -> str:
     """`text` on one line, without list marks, tags, counters, comments or strokes."""
-    text = _BRACKETS.sub(lambda match: "" if is_tag(match[1]) else match[0], COMMENT.sub("", text))
-    text = _LINE_MARK.sub("", text).replace("~~", "").strip()
+    text = _LINE_MARK.sub("", without_tags(COMMENT.sub("", text))).replace("~~", "").strip()
     if counters := COUNTERS.match(text) or re.match(r"\[x\d+\]", text):
         text = text[counters.end() :]
     return " ".join(text.split())

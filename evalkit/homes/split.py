@@ -83,7 +83,7 @@ def _join_findings(documents: list[Document]) -> None:
         for draft in document.drafts:
             if not (finding := _FINDING.match(plain_wording(draft.text))):
                 continue
-            draft.kind = "finding"
+            draft.kind, draft.lead_in = "finding", f"[{finding[1]}]"
             draft.wording = f"{finding[2]}: {finding[3]}" if finding[2] else finding[3]
             first = firsts.setdefault(finding[3].casefold(), draft)
             runs.setdefault(first, set()).add(folder_of(document.name))

@@ -25,7 +25,7 @@ class Change:
     reason: str
     file: str
     line: int
-    action: str  # retire, review, promote, demote, refresh, add, reinforce or quarantine
+    action: str  # retire, review, promote, demote, refresh, add, recount, reinforce, ...
     verdict: str | None = None
 
     @classmethod
@@ -50,7 +50,7 @@ class Entry:
     id: str
     date: str
     action: str  # prune, add, learn or undo
-    status: str  # applied, quarantined, rejected or undone
+    status: str  # applied or undone; for a test: quarantined, retested, released or rejected
     changes: list[Change]
     grounds: Grounds
     home: str  # the file's name, or "." for a folder
@@ -97,7 +97,7 @@ def _after(lesson: Lesson, action: str, entry: Entry) -> Lesson:
     day, marks, status = date.fromisoformat(entry.date), lesson.marks, lesson.status
     if action == "refresh":
         return _used(lesson, day)
-    if action == "add":
+    if action == "add" and entry.grounds.incident:
         status = marks.status or "provisional"
         source = marks.source or entry.grounds.incident
         marks = replace(marks, dated=marks.dated or day, source=source)

@@ -79,7 +79,7 @@ class Patch:
             if all(at in found for at in written):
                 held = [found[at] for at in range(first, last) if at in found]
                 if held[-1] - held[0] + 1 == len(held):
-                    return held[0], held[-1] + 1
+                    return _sparing_heading(held[0], held[-1] + 1, hunk, lines), held[-1] + 1
             line = hunk.new[written[0] - first].strip()
             raise Refused(f"{self.file}: this text has been edited or moved since then: {line}")
         anchors = [at for at in found if window[at] != _BLANK]
@@ -93,6 +93,13 @@ class Patch:
         while start < limit and lines[start][0] in " \t":  # text added to the lesson above
             start += 1
         return start, start
+
+
+def _sparing_heading(start: int, end: int, hunk: Hunk, lines: list[str]) -> int:
+    """A heading that came with a lesson stays if others have since been added under it."""
+    headings = [at for at in range(start, end - 2) if lines[at].startswith("## ")]
+    in_use = not hunk.old and end < len(lines) and lines[end].startswith("- ")
+    return headings[0] + 2 if headings and in_use else start
 
 
 def _lines(content: bytes | None) -> list[str]:

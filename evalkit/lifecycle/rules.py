@@ -8,12 +8,19 @@ _GTM_CAPS = {"icp.md": 50, "positioning.md": 50, "voice.md": 50, "proof.md": 100
 
 
 @dataclass(frozen=True)
+class Client:
+    home: str | None = None  # relative to evalkit.toml
+    names: tuple[str, ...] = ()  # its other names, products and people
+
+
+@dataclass(frozen=True)
 class Rules:
     provisional_months: int = 6
     unused_months: int = 6
     reported_months: int = 18
     play_review_months: int = 6
     caps: dict[str, int] = field(default_factory=dict)  # active lessons, by file; 0 lifts a cap
+    clients: dict[str, Client] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         months = [value for name, value in vars(self).items() if name.endswith("_months")]

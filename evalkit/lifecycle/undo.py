@@ -25,7 +25,7 @@ def find_entry(ledger: Ledger, reference: str | None) -> Entry:
         raise InputError(f"{how_many} the id {reference!r}; `evalkit history` lists them")
     if found[0].undoes:
         raise Refused(f"{found[0].id} is itself an undo; make the change again instead")
-    if found[0].status in ("undone", "rejected"):
+    if found[0].status not in ("applied", "quarantined"):
         raise Refused(f"{found[0].id} was already {found[0].status}")
     return found[0]
 

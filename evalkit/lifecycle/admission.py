@@ -1,0 +1,181 @@
+"""The gate that a new lesson passes on its way into a home. Nothing here writes."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from datetime import date
+
+from evalkit.display import excerpt
+from evalkit.errors import InputError, Refused
+from evalkit.homes.discover import choose
+from evalkit.homes.edits import edited, mirrored, with_files
+from evalkit.homes.entering import NewLesson, files_with
+from evalkit.homes.home import Home
+from evalkit.homes.marking import with_sighting, with_status
+from evalkit.homes.memory import Lesson
+from evalkit.homes.notation import plain_wording, read_marks, without_tags
+from evalkit.lifecycle.ageing import Scores, active_by_file, strength
+from evalkit.lifecycle.claims import Claim
+from evalkit.lifecycle.ledger import Change, Ledger
+from evalkit.lifecycle.likeness import Neighbours, relate
+from evalkit.lifecycle.rules import Rules
+from evalkit.lifecycle.scope import OtherClient, trespass
+
+MAX_LESSON_CHARACTERS = 20_000
+_SAME = 0.85  # below this closeness, counting it as a repeat could lose what it adds
+
+
+@dataclass(frozen=True)
+class Admission:
+    outcome: str  # added, hypothesis, reinforced, known or refused
+    reason: str
+    after: Home
+    changes: tuple[Change, ...] = ()
+    lesson: Lesson | None = None  # the new one, or the one that stands in its way
+    incident: str | None = None
+
+
+@dataclass(frozen=True)
+class Gate:
+    home: Home
+    ledger: Ledger
+    rules: Rules
+    scores: Scores
+    others: Sequence[OtherClient]
+    today: date
+
+    def consider(
+        self,
+        new: NewLesson,
+        *,
+        hypothesis: bool = False,
+        replaces: str | None = None,
+        distinct: bool = False,
+        independent: bool = False,
+    ) -> Admission:
+        """`distinct` overrules the search for lessons of close, but not the same, wording."""
+        new = _tidied(new, hypothesis)
+        wording = plain_wording(new.text)
+        if why := trespass(f"{new.text} {new.incident or ''}", wording, self.others):
+            return self._refuse(why)
+        if not (new.incident or hypothesis):
+            return self._refuse(
+                "it cites no incident. Say what happened with --incident, or file it under "
+                "Open hypotheses with --hypothesis"
+            )
+        leaving = [self.home.find(replaces)] if replaces else []
+        claim, gone = Claim.of(wording), {lesson.id for lesson in leaving}
+        staying = [x for x in self.ledger.annotate(self.home.lessons) if x.id not in gone]
+        related = Neighbours(staying).related(wording, claim)
+        for other, relation in sorted(related, key=lambda pair: pair[1].kind != "conflict"):
+            place = f"{other.id} ({other.file}:{other.line})"
+            if distinct and other.wording.casefold() != wording.casefold():
+                continue
+            if relation.kind == "conflict":
+                if not hypothesis and other.status not in ("retired", "hypothesis"):
+                    why = f"it contradicts {place}: {relation.why}. Retire that one with --replace"
+                    return self._refuse(f"{why} {other.id}, or keep both with --distinct", other)
+            elif other.status == "hypothesis" and not hypothesis:
+                leaving.append(other)
+            elif other.status == "retired":
+                return self._refuse(f"it repeats {place}, which is marked as retired", other)
+            elif leaving and replaces:
+                return self._refuse(f"it repeats {place}; use `evalkit prune` to retire", other)
+            elif relation.closeness < _SAME and not claim.terms <= Claim.of(other.wording).terms:
+                why = f"it is nearly a duplicate of {place}. Reword that one with --replace"
+                return self._refuse(f"{why} {other.id}, or keep both with --distinct", other)
+            else:
+                return self._reinforce(other, new, independent)
+        if not distinct and (harmful := self._retired_as_harmful(claim)):
+            why = f"it was retired as {harmful.id} ({harmful.reason}); --distinct overrules that"
+            return self._refuse(why)
+        return self._enter(new, leaving)
+
+    def _enter(self, new: NewLesson, leaving: list[Lesson]) -> Admission:
+        if pinned := [lesson for lesson in leaving if lesson.pinned]:
+            return self._refuse(f"{pinned[0].id} is pinned; remove its pin first", pinned[0])
+        if leaving and not new.file and leaving[0].kind in ("item", "paragraph", "row", "entry"):
+            section = None if leaving[0].status == "hypothesis" else leaving[0].section
+            new = replace(new, file=leaving[0].file, section=new.section or section or None)
+        base = edited(self.home, [lesson.id for lesson in leaving])
+        after = with_files(base, mirrored(base, files_with(base, new, self.today)))
+        lesson = _the_new_lesson(base, after)
+        active = active_by_file(base.lessons).get(lesson.file, [])
+        cap = self.rules.cap(lesson.file)
+        before = len(active_by_file(self.home.lessons).get(lesson.file, []))
+        if new.incident and cap and len(active) >= max(cap, before):
+            weakest = min(active, key=lambda x: (x.pinned, strength(x, self.scores)))
+            why = f"{lesson.file} is at its cap of {cap}. Make room with --replace {weakest.id}"
+            return self._refuse(f"{why}, its weakest lesson", weakest)
+        changes = [Change.of(x, "retire", f"replaced by {lesson.id}") for x in leaving]
+        if new.incident:
+            outcome, why = "added", f"provisional, from {new.incident}"
+        else:
+            outcome, why = "hypothesis", "an open hypothesis, with no incident yet"
+        changes.append(Change.of(lesson, "add", why))
+        return Admission(outcome, why, after, tuple(changes), lesson, new.incident)
+
+    def _reinforce(self, lesson: Lesson, new: NewLesson, independent: bool) -> Admission:
+        """A repeat raises the count and date of the lesson that is there, once an incident."""
+        entries = (e for e in self.ledger.in_force if any(c.id == lesson.id for c in e.changes))
+        if new.incident in (None, *(entry.grounds.incident for entry in entries)):
+            return Admission("known", f"it is a duplicate of {lesson.id}", self.home, (), lesson)
+        written = self.home.by_id[lesson.id]
+        promote = independent and lesson.status == "provisional"
+
+        def rewrite(text: str) -> str:
+            text = with_sighting(text, written, self.today)
+            return with_status(text, written, "validated") if promote else text
+
+        after = edited(self.home, rewrite={lesson.id: rewrite})
+        counted = after.by_id[lesson.id].marks.seen > written.marks.seen
+        why = f"a duplicate of {lesson.id}, now seen {lesson.marks.seen + 1} times"
+        said = f"{why}; again in {new.incident}, as: {excerpt(new.text, 400)}"
+        changes = [Change.of(lesson, "recount" if counted else "reinforce", said)]
+        if promote:
+            changes.append(Change.of(lesson, "promote", "a second, independent source"))
+        return Admission("reinforced", why, after, tuple(changes), lesson, new.incident)
+
+    def _retired_as_harmful(self, claim: Claim) -> Change | None:
+        for entry in self.ledger.in_force:
+            for change in entry.changes:
+                if change.action == "retire" and change.verdict == "harms":
+                    relation = relate(claim, Claim.of(plain_wording(change.text)))
+                    if relation and relation.kind == "duplicate":
+                        return change
+        return None
+
+    def _refuse(self, why: str, lesson: Lesson | None = None) -> Admission:
+        return Admission("refused", why, self.home, (), lesson)
+
+
+def _tidied(new: NewLesson, hypothesis: bool) -> NewLesson:
+    """A tag in the text gives the level and the incident, and never the status."""
+    given = f"{new.text}{new.incident}{new.section}"
+    if len(given) > MAX_LESSON_CHARACTERS:
+        raise InputError(f"a lesson may have {MAX_LESSON_CHARACTERS:,} characters")
+    if any(letter == "\0" or "\ud800" <= letter <= "\udfff" for letter in given):
+        raise InputError("the lesson is not valid text")
+    if new.level and new.level.lower() not in ("observed", "heard", "reported", "believed"):
+        raise InputError("the level is one of observed, heard, reported and believed")
+    marks = read_marks(new.text)
+    text = "\n".join(without_tags(new.text).strip().removeprefix("- ").splitlines())
+    if not any(map(str.isalnum, plain_wording(text))):
+        raise InputError("the lesson has no words")
+    cited = " ".join((new.incident or "").split()) or (marks.level != "believed" and marks.source)
+    incident = cited if cited and not hypothesis else None
+    section = new.section and " ".join(new.section.lstrip("#").split())
+    return replace(
+        new, text=text, incident=incident, level=new.level or marks.level, section=section
+    )
+
+
+def _the_new_lesson(before: Home, after: Home) -> Lesson:
+    added = [lesson for lesson in after.lessons if lesson.id not in before.by_id]
+    if len(added) != 1 or len(after.lessons) != len(before.lessons) + 1:
+        raise Refused("it would not be a lesson of its own there; choose a place with --file")
+    if added[0].file not in before.files:
+        names = {*after.files, *(path.name for path in after.root.iterdir() if path.is_file())}
+        found = choose(names, after.settings, under_git=(after.root / ".git").exists())
+        if after.path != after.root or added[0].file not in found:
+            raise Refused(f"{added[0].file} would not be read as memory; see [lessons] include")
+    return added[0]

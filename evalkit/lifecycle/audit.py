@@ -1,0 +1,147 @@
+"""Check a home against the rules. This needs no trials, but uses scores where there are any."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from datetime import date
+
+from evalkit.display import excerpt
+from evalkit.homes import kinds
+from evalkit.homes.home import Home
+from evalkit.homes.memory import Lesson
+from evalkit.lifecycle.ageing import Scores, expired, is_active, over_cap, strength, verdict_of
+from evalkit.lifecycle.likeness import related_pairs
+from evalkit.lifecycle.references import broken_references
+from evalkit.lifecycle.rules import Rules
+from evalkit.lifecycle.scope import OtherClient, trespass
+
+NOW, SOON, NICE = URGENCIES = ("fix now", "fix soon", "nice to have")
+_RETIRING = ("harmful", "redundant", "inert", "over-cap", "stale", "unused", "duplicate", "retired")
+
+
+@dataclass(frozen=True)
+class Place:
+    id: str
+    file: str
+    line: int
+    text: str
+
+
+@dataclass(frozen=True)
+class Finding:
+    kind: str
+    file: str
+    line: int
+    text: str
+    reason: str
+    urgency: str
+    id: str | None = None  # None when it is about a whole file
+    other: Place | None = None  # the second of a pair
+    contribution: float | None = None
+    candidate: bool = False  # for retirement
+
+
+@dataclass(frozen=True)
+class FileCount:
+    file: str
+    active: int
+    over_cap: bool
+    cap: int | None
+    tokens: int
+    statuses: dict[str, int]
+
+
+def count_files(lessons: Sequence[Lesson], rules: Rules) -> list[FileCount]:
+    counts = []
+    for file, held in _by_file(lessons).items():
+        active, cap = sum(map(is_active, held)), rules.cap(file)
+        statuses = dict(Counter(lesson.status or "unmarked" for lesson in held))
+        tokens = sum(lesson.tokens for lesson in held)
+        counts.append(FileCount(file, active, active > (cap or active), cap, tokens, statuses))
+    return counts
+
+
+def examine(
+    home: Home,
+    lessons: Sequence[Lesson],
+    scores: Scores,
+    rules: Rules,
+    today: date,
+    others: Sequence[OtherClient] = (),
+) -> list[Finding]:
+    """Findings by urgency, the lowest contribution first. `lessons` carry the ledger's marks."""
+    findings = list(_of_files(lessons))
+
+    def flag(
+        lesson: Lesson, kind: str, why: str, urgency: str, other: Lesson | None = None
+    ) -> None:
+        score = scores.get(lesson.id)
+        worth = score.contribution.estimate if score and score.trials else None
+        second = Place(other.id, other.file, other.line, other.text) if other else None
+        goes = kind in _RETIRING and not lesson.pinned and verdict_of(lesson, scores) != "helps"
+        place = lesson.file, lesson.line, lesson.text
+        findings.append(Finding(kind, *place, why, urgency, lesson.id, second, worth, goes))
+
+    for lesson in lessons:
+        if why := trespass(lesson.text, lesson.wording, others):
+            flag(lesson, "other-client", why, NOW)
+        if (verdict := verdict_of(lesson, scores)) == "harms":
+            flag(lesson, "harmful", scores[lesson.id].reason, NOW)
+        elif verdict and verdict in _RETIRING and scores[lesson.id].retirable:
+            flag(lesson, verdict, scores[lesson.id].reason, SOON)
+        for kind, why in expired(lesson, scores, rules, today):
+            flag(lesson, kind, why, SOON)
+        if lesson.status == "retired":
+            why = f"marked as retired, but the agent still reads its {lesson.tokens} tokens"
+            flag(lesson, "retired", why, NICE)
+    for lesson, why in over_cap(lessons, scores, rules):
+        flag(lesson, "over-cap", why, NOW)
+    for later, earlier, relation in related_pairs(filter(is_active, lessons)):
+        weaker, other = sorted((later, earlier), key=lambda x: (x.pinned, strength(x, scores)))
+        verb, urgency = ("repeats", SOON) if relation.kind == "duplicate" else ("contradicts", NOW)
+        why = f"{verb} {other.file}:{other.line} ({relation.why}): {excerpt(other.wording, 120)}"
+        flag(weaker, relation.kind, why, urgency, other)
+    for lesson, why, sure in broken_references(home):
+        flag(lesson, "broken-reference", why, SOON if sure else NICE)
+    for lesson, kind, why in _unmarked(home, lessons):
+        flag(lesson, kind, why, NICE)
+    return sorted(findings, key=_order)
+
+
+def _order(finding: Finding) -> tuple[int, float, str]:
+    return URGENCIES.index(finding.urgency), finding.contribution or 0.0, finding.kind
+
+
+def _of_files(lessons: Sequence[Lesson]) -> Iterator[Finding]:
+    for file, held in _by_file(lessons).items():
+        active = [lesson for lesson in held if is_active(lesson)]
+        shares = {
+            "provisional": sum(lesson.status == "provisional" for lesson in active),
+            "believed": sum(lesson.marks.level == "believed" for lesson in active),
+        }
+        for mark, number in shares.items():
+            if number > 1 and number * 2 > len(active):
+                why = f"{number} of its {len(active)} active lessons are only {mark}"
+                yield Finding(f"mostly-{mark}", file, 1, "", why, SOON)
+
+
+def _unmarked(home: Home, lessons: Sequence[Lesson]) -> Iterator[tuple[Lesson, str, str]]:
+    """Only a file that keeps dates or sources is expected to have them on every lesson."""
+    written = _by_file(home.lessons)
+    for file, held in _by_file(lessons).items():
+        marks, gtm = [lesson.marks for lesson in written[file]], kinds.is_gtm(file)
+        tagged = gtm or sum(bool(m.level or m.status) for m in marks) * 4 >= len(marks)
+        dated = tagged or sum(bool(m.dated) for m in marks) * 4 >= len(marks)
+        cited = tagged or sum(bool(m.source) for m in marks) * 4 >= len(marks)
+        for lesson in filter(is_active, held):
+            if dated and not (lesson.marks.dated or lesson.marks.last_used):
+                yield lesson, "undated", "it has no date, so its age cannot be checked"
+            if cited and not lesson.marks.source and lesson.kind != "play":
+                yield lesson, "uncited", "it cites no incident or source"
+
+
+def _by_file(lessons: Sequence[Lesson]) -> dict[str, list[Lesson]]:
+    files = defaultdict(list)
+    for lesson in lessons:
+        files[lesson.file].append(lesson)
+    return files

@@ -1,0 +1,61 @@
+"""What a lesson asserts, as far as its words show: subjects, figures and what it rules out."""
+
+import re
+from dataclasses import dataclass
+
+from evalkit.homes.wording import STOP_WORDS, stem, words
+from evalkit.lifecycle import vocabulary as known
+
+_CLAUSE_END = re.compile(r"[.;:!?,)](?:\s|$)|[(—。、]|\s[-–]\s")
+_UNSPACED_NEGATION = re.compile("ない|ません|禁止|不要|不得|不能|不可|切勿|않|금지")
+_LETTER_NAME = re.compile(r"(?<=[a-z] )A\b")  # as in "plan A"
+_READ = 2000  # characters; a long lesson's subject shows well before this
+
+
+@dataclass(frozen=True)
+class Claim:
+    order: tuple[str, ...]  # its terms and figures, each once
+    cues: dict[str, str]  # the word before each
+    terms: frozenset[str]
+    figures: frozenset[str]
+    affirmed: frozenset[str]
+    denied: frozenset[str]
+
+    @classmethod
+    def of(cls, wording: str) -> "Claim":
+        cues: dict[str, str] = {}
+        affirmed: set[str] = set()
+        denied: set[str] = set()
+        for clause in _CLAUSE_END.split(_LETTER_NAME.sub("Alpha", wording[:_READ])):
+            said = words(clause)
+            banned = not known.BANS.isdisjoint(said) or bool(_UNSPACED_NEGATION.search(clause))
+            # "Never X without Y" rules out neither X nor Y.
+            conditional = not known.CONDITIONS.isdisjoint(said) and _negates_first(said)
+            negative, before = banned, "is" if cues else ""
+            for word in said:
+                if word in known.NEGATIONS or (word == "over" and said[0] in known.PREFERENCES):
+                    negative = True
+                elif word in known.CLAUSE_STARTS:
+                    negative = banned
+                elif term := _term(word):
+                    cues.setdefault(term, before)
+                    if not conditional:
+                        (denied if negative else affirmed).add(term)
+                if word not in ("the", "a", "an"):
+                    before = word
+        figures = frozenset(term for term in cues if term[0].isdigit())
+        sides = frozenset(affirmed - denied), frozenset(denied - affirmed)
+        return cls(tuple(cues), cues, frozenset(cues) - figures, figures, *sides)
+
+
+def _negates_first(said: list[str]) -> bool:
+    return any(word in known.NEGATIONS and word not in known.CONDITIONS for word in said)
+
+
+def _term(word: str) -> str | None:
+    if word in STOP_WORDS or word in known.BANS or word in known.CONDITIONS:
+        return None
+    if word[0].isdigit():
+        return re.sub(r",(?=\d{3}\b)", "", word)
+    term = known.NUMBERS.get(word) or stem(word)
+    return None if term in known.LIGHT else known.SAME_AS.get(term, term)

@@ -1,0 +1,124 @@
+"""Find lessons that repeat or contradict each other, by their wording alone."""
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
+from itertools import groupby
+from typing import Literal, NamedTuple
+
+from evalkit.homes.memory import Lesson
+from evalkit.lifecycle.claims import Claim
+from evalkit.lifecycle.vocabulary import RIVALS, VALUE_CUES
+
+_SEARCHED = 1200  # index entries read for one lesson, which keeps the whole search linear
+_COMPARED = 8
+_SERIES = 4  # this many lessons that differ only in a value are a list, not a dispute
+
+
+class Relation(NamedTuple):
+    kind: Literal["duplicate", "conflict"]
+    why: str
+    closeness: float
+
+
+def relate(one: Claim, other: Claim) -> Relation | None:
+    shared = one.terms & other.terms
+    if not shared:
+        return None
+    closeness = len(shared) / math.sqrt(len(one.terms) * len(other.terms))
+    if closeness < 0.45:
+        return None
+    mine, theirs = one.terms - shared, other.terms - shared
+    my_figures, their_figures = one.figures - other.figures, other.figures - one.figures
+    flipped = ((one.affirmed & other.denied) | (one.denied & other.affirmed)) & shared
+    swapped = bool(mine and theirs)  # each names something that the other does not
+
+    def conflict(why: str) -> Relation:
+        return Relation("conflict", why, closeness)
+
+    if flipped and one.denied.isdisjoint(other.denied):  # or else only the word order differs
+        about_the_same = closeness >= (0.8 if swapped else 0.6)
+        central = len(flipped) * 3 >= len(shared) or closeness == 1
+        if about_the_same and central and not (my_figures and their_figures):
+            return conflict("one rules out what the other says")
+        if central or closeness < 0.8:
+            return None
+    if my_figures and their_figures:
+        one_figure = min(len(my_figures), len(their_figures)) == 1
+        if one_figure and closeness >= (0.85 if swapped else 0.7):
+            return conflict(f"{min(my_figures)} against {min(their_figures)}")
+        return None
+    if any(not theirs.isdisjoint(RIVALS.get(term, ())) for term in mine):
+        alone = min(len(mine), len(theirs)) == 1 and max(len(mine), len(theirs)) <= 2
+        return conflict("they name opposites") if alone else None
+    if swapped and (frame := _frame(one, mine)) == _frame(other, theirs):
+        if frame.count(None) > 1:
+            return None  # one form, filled in for two different things
+        cues = {
+            next(c.cues[t] for t in c.order if t not in shared and t in c.terms)
+            for c in (one, other)
+        }
+        exclusive = cues <= VALUE_CUES and not (one.denied or other.denied)
+        short = max(len(mine), len(theirs)) <= 2
+        if exclusive and short and (len(shared) > 1 or cues == {"use"}):
+            return conflict("they give different answers to one question")
+        if len(shared) < 12:
+            return None
+    if closeness >= 0.7 and (len(shared) > 1 or closeness == 1):
+        same = closeness == 1 and not (my_figures or their_figures)
+        return Relation("duplicate", "the same terms" if same else "close wording", closeness)
+    return None
+
+
+def _frame(claim: Claim, own: frozenset[str]) -> list[str | None]:
+    """The claim's terms, with a blank for each run of those that are its own."""
+    return [term for term, _ in groupby(None if term in own else term for term in claim.order)]
+
+
+class Neighbours:
+    """Lessons, indexed so that those related to a new claim are found without reading all."""
+
+    def __init__(self, lessons: Iterable[Lesson] = ()) -> None:
+        self._known: list[tuple[Lesson, Claim]] = []
+        self._holders: dict[str, list[int]] = defaultdict(list)
+        self._by_wording: dict[str, Lesson] = {}
+        for lesson in lessons:
+            self.add(lesson, Claim.of(lesson.wording))
+
+    def add(self, lesson: Lesson, claim: Claim) -> None:
+        if self._by_wording.setdefault(lesson.wording.casefold(), lesson) is lesson:
+            for term in claim.order:
+                self._holders[term].append(len(self._known))
+            self._known.append((lesson, claim))
+
+    def related(self, wording: str, claim: Claim) -> list[tuple[Lesson, Relation]]:
+        """The closest first."""
+        if twin := self._by_wording.get(wording.casefold()):
+            return [(twin, Relation("duplicate", "the same words", 1.0))]
+        hits: Counter[int] = Counter()
+        room = _SEARCHED
+        for holders in sorted((self._holders.get(term, []) for term in claim.order), key=len):
+            hits.update(holders[-room:])
+            if (room := room - len(holders)) <= 0:
+                break
+        nearest = (self._known[at] for at, _ in hits.most_common(_COMPARED))
+        found = [(x, relation) for x, held in nearest if (relation := relate(claim, held))]
+        return sorted(found, key=lambda pair: -pair[1].closeness)
+
+
+def related_pairs(lessons: Iterable[Lesson]) -> Iterator[tuple[Lesson, Lesson, Relation]]:
+    """Each lesson with the closest earlier one that it repeats, and that it contradicts."""
+    earlier, in_series = Neighbours(), set()
+    pairs: list[tuple[Lesson, Lesson, Relation]] = []
+    for lesson in lessons:
+        claim = Claim.of(lesson.wording)
+        found = earlier.related(lesson.wording, claim)
+        rivals = [other.id for other, relation in found if relation.kind == "conflict"]
+        if len(rivals) >= _SERIES:
+            in_series.update([lesson.id, *rivals])
+        closest = {relation.kind: (lesson, other, relation) for other, relation in reversed(found)}
+        pairs += closest.values()
+        earlier.add(lesson, claim)
+    for lesson, other, relation in pairs:
+        if relation.kind == "duplicate" or not {lesson.id, other.id} <= in_series:
+            yield lesson, other, relation

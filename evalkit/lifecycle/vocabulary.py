@@ -1,0 +1,53 @@
+"""The little English that telling a repeat from a contradiction takes."""
+
+from evalkit.homes.wording import stem
+
+
+def _stems(text: str) -> list[str]:
+    return [stem(word) for word in text.split()]
+
+
+def _groups(text: str) -> list[list[str]]:
+    return [_stems(group) for group in text.split(",")]
+
+
+def _words(text: str) -> frozenset[str]:
+    return frozenset(text.split())
+
+
+NEGATIONS = _words("""no not never don't dont doesn't didn't isn't aren't won't can't cannot
+shouldn't mustn't avoid avoids stop skip nor neither instead rather without nicht nie niemals kein
+keine nunca jamais pas não не никогда нельзя""")
+BANS = _words("forbidden banned prohibited disallowed deprecated discouraged")
+CONDITIONS = _words("without unless until except")
+CLAUSE_STARTS = _words("but because so since")
+PREFERENCES = _words("prefer prefers preferred favour favor choose")
+# What follows one of these is a value that excludes others: "hosted in Dublin", "use tabs".
+VALUE_CUES = _words("is are be use uses using prefer in on at with to as via by every")
+LIGHT = frozenset(
+    _stems("""always must need needs use prefer favour favor get make sure ensure keep stay remember
+    all each every only please one may might shall set put go have via per up onto inside
+    note important""")
+)
+_COUNTING = """zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen
+fifteen sixteen seventeen eighteen nineteen twenty"""
+NUMBERS = {word: str(value) for value, word in enumerate(_COUNTING.split()) if value != 1}
+NUMBERS |= {"thirty": "30", "forty": "40", "fifty": "50", "sixty": "60", "ninety": "90"}
+
+_SYNONYMS = """competitor rival, customer client, delete remove erase,
+check verify confirm validate,
+buy purchase, large big huge, small tiny, under below, over above, database db, temporary temp tmp,
+config configuration settings, repository repo, documentation docs, directory folder dir,
+error failure, start begin, end finish, fast quick, show display, main primary chief,
+price pricing cost, environment env, variable var, before prior, maximum max, minimum min,
+run execute, reply respond answer, change modify edit, create generate, prospect lead, best top,
+company firm business, employee staff, choose pick select, dependency dep, function func"""
+SAME_AS = {word: group[0] for group in _groups(_SYNONYMS) for word in group[1:]}
+
+_EXCLUSIVE = """before after, enable disable, include exclude, allow forbid deny block,
+required optional, increase decrease reduce, improve hurt worsen, short long, small large,
+more less fewer, higher lower, first last, under over, true false, formal informal casual,
+single double, tabs spaces, lowercase uppercase, sync async, good bad poor, best worst,
+fast slow, safe unsafe, accept reject, add delete, absolute relative, morning afternoon evening,
+monday tuesday wednesday thursday friday saturday sunday, daily weekly monthly, npm pnpm yarn bun"""
+RIVALS = {word: frozenset(group) - {word} for group in _groups(_EXCLUSIVE) for word in group}

@@ -1,0 +1,37 @@
+"""What stored trials say of how lessons were used, and of what went well on a task."""
+
+from datetime import date
+
+from evalkit.store.database import Store
+from evalkit.store.trials import Series
+
+
+def last_retrieved(store: Store) -> dict[str, date]:
+    """The last day on which each lesson was picked for a task, out of a home that held more."""
+    return dict(
+        store.rows(
+            """WITH picks AS (
+                SELECT snapshot, mask, max(started_at) AS day FROM tries
+                WHERE arm = 'home' AND lineup IS NOT NULL AND contains(mask, '0') GROUP BY ALL
+            ), homes AS (
+                SELECT id AS snapshot, list_transform(any_value(lessons), lambda x: x.id) AS ids
+                FROM snapshots WHERE id IN (SELECT snapshot FROM picks) GROUP BY id
+            )
+            SELECT lesson, max(day)::DATE FROM (
+                SELECT day, unnest(list_filter(ids, lambda x, place: mask[place] = '1')) AS lesson
+                FROM picks JOIN homes USING (snapshot)
+            ) GROUP BY lesson"""
+        )
+    )
+
+
+def last_passes(store: Store, series: Series, task_hashes: list[str]) -> dict[str, str]:
+    """The id of the latest trial that passed each of these tasks, by the task's hash."""
+    return dict(
+        store.rows(
+            """SELECT task_hash, arg_max(id, started_at) FROM tries
+            WHERE agent = ? AND success AND task_hash IN (SELECT unnest(?::VARCHAR[]))
+            GROUP BY 1""",
+            [series.agent, task_hashes],
+        )
+    )

@@ -1,0 +1,68 @@
+"""`recall`: a short block of priors for a goal."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from evalkit.display import Block, Result, excerpt, printable
+from evalkit.errors import InputError
+from evalkit.homes.memory import Lesson
+from evalkit.lifecycle.ageing import verdict_of
+from evalkit.lifecycle.recall import Recall
+from evalkit.workflows.context import Context
+from evalkit.workflows.upkeep import Upkeep
+
+_LONGEST = 500  # characters of one lesson
+
+
+@dataclass(frozen=True)
+class Prior:
+    id: str
+    file: str
+    line: int
+    text: str
+    context: str  # its lead-in or heading, without which it could be misread
+    seen: int
+    status: str | None
+    verdict: str | None
+
+
+@dataclass(frozen=True)
+class Priors(Result):
+    goal: str
+    lessons: tuple[Prior, ...]
+    text: str  # ready to put in a prompt; empty when nothing matches
+
+    def rows(self) -> tuple[Prior, ...]:
+        return self.lessons
+
+    def blocks(self) -> Iterator[Block]:
+        yield str(self)
+
+    def __str__(self) -> str:
+        return printable(self.text) or "No lesson matches this goal."
+
+
+def recall(project: Context, goal: str, *, home: str | Path | None = None, k: int = 8) -> Priors:
+    """The `k` lessons that bear most on `goal`, without harmful and retired ones."""
+    if k < 1 or not goal.strip():
+        raise InputError("recall needs a goal, and a count of at least 1")
+    upkeep = Upkeep(project, home)
+    index = Recall(upkeep.ledger.annotate(upkeep.home.lessons), upkeep.scores)
+
+    def prior(x: Lesson) -> Prior:
+        context = x.lead_in or (x.section and f"({x.section})")
+        standing = index.seen[x.id], x.status, verdict_of(x, upkeep.scores)
+        return Prior(x.id, x.file, x.line, x.wording, context, *standing)
+
+    priors = tuple(map(prior, index.top(goal, k)))
+    lines = ["Priors from earlier work. Verify each before relying on it:", *map(_line, priors)]
+    return Priors(goal, priors, "\n".join(lines) if priors else "")
+
+
+def _line(prior: Prior) -> str:
+    repeats = f"[x{prior.seen}] " if prior.seen > 1 else ""
+    rest = f" (the rest is at {prior.file}:{prior.line})" if len(prior.text) > _LONGEST else ""
+    measured = " (measured to help)" if prior.verdict == "helps" else ""
+    context = prior.context and f"{excerpt(prior.context)} "
+    return f"- {repeats}{context}{excerpt(prior.text, _LONGEST)}{rest}{measured}"

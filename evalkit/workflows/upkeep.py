@@ -1,0 +1,74 @@
+"""One home with all that its upkeep draws on, and nothing that belongs to another home."""
+
+from dataclasses import replace
+from datetime import date
+from functools import cached_property
+from pathlib import Path
+
+from evalkit.errors import InputError
+from evalkit.homes.home import Home
+from evalkit.homes.load import load_home
+from evalkit.homes.memory import Lesson
+from evalkit.lifecycle.admission import Gate
+from evalkit.lifecycle.ageing import Scores
+from evalkit.lifecycle.ledger import read_ledger
+from evalkit.lifecycle.rules import Rules
+from evalkit.lifecycle.scope import OtherClient
+from evalkit.workflows.context import Context
+from evalkit.workflows.lessons import current_scores
+
+
+class Upkeep:
+    def __init__(self, project: Context, home: str | Path | None = None) -> None:
+        self.project = project
+        self.today = date.today()
+        self.rules = project.config.rules if project.has_config else Rules()
+        self.is_own = home is None or Path(home).resolve() == project.home_path.resolve()
+        loaded = project.load_home(home)
+        self.home = replace(loaded, settings=replace(loaded.settings, client=self._client(loaded)))
+        self.ledger = read_ledger(self.home)
+
+    @cached_property
+    def scores(self) -> Scores:
+        return current_scores(self.project).scores if self.is_own else {}
+
+    @cached_property
+    def lessons(self) -> list[Lesson]:
+        """With the marks that only the ledger and the stored trials hold."""
+        return self.ledger.annotate(
+            self.home.lessons, retrievals(self.project) if self.is_own else {}
+        )
+
+    @cached_property
+    def others(self) -> list[OtherClient]:
+        others = []
+        for name, client in self.rules.clients.items():
+            if name.casefold() != (self.home.settings.client or "").casefold():
+                lessons = load_home(self._place(client.home)).lessons if client.home else ()
+                others.append(OtherClient.of(name, client.names, lessons))
+        return others
+
+    def gate(self) -> Gate:
+        return Gate(self.home, self.ledger, self.rules, self.scores, self.others, self.today)
+
+    def _client(self, home: Home) -> str | None:
+        named = home.settings.client if self.is_own else None
+        for name, client in self.rules.clients.items():
+            if client.home and home.path and self._place(client.home) == home.path.resolve():
+                if named and named.casefold() != name.casefold():
+                    problem = f"[lessons] client is {named}, but this is the home of {name}"
+                    raise InputError(problem, self.project.config_file)
+                return named or name
+        return named
+
+    def _place(self, path: str) -> Path:
+        return (self.project.root / Path(path).expanduser()).resolve()
+
+
+def retrievals(project: Context) -> dict[str, date]:
+    """When each lesson was last picked for a task, if the project delivers memory that way."""
+    if not (project.has_config and project.config.top_k and project.store.exists):
+        return {}
+    from evalkit.store.usage import last_retrieved
+
+    return last_retrieved(project.store)
