@@ -26,6 +26,7 @@ class Config(BaseModel):
     top_k: int | None = Field(None, ge=1)
     max_memory_tokens: int | None = Field(None, ge=1)
     scheduler: str | None = None
+    cluster_files: tuple[str, ...] = ()
     agent: AgentSettings | None = None
     price: Price | None = None
     judge: AgentSettings | None = None

@@ -21,9 +21,10 @@ LOOKUP_AGENT = """
 import re
 
 def solve(request):
-    found = re.findall(request.prompt.split()[-1].rstrip("?") + r" is kept in (\\w+)", request.memory)
+    thing = request.prompt.split()[-1].rstrip("?")
+    found = ["unknown", *re.findall(thing + r" is kept in (\\w+)", request.memory)]
     tokens = (len(request.memory) + len(request.prompt)) // 4
-    return {"output": found[-1] if found else "unknown", "input_tokens": tokens, "output_tokens": 5}
+    return {"output": found[-1], "input_tokens": tokens, "output_tokens": 5}
 """
 PYTHON_AGENT = 'kind = "python"\ntarget = "agent:solve"'
 PRICE = "[price]\ninput = 3.0\noutput = 15.0\n"

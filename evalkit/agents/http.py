@@ -139,11 +139,9 @@ class HttpAgent(Agent):
             ).usage
         except ValueError:
             return None
-        read, write = found.cache_read_tokens or 0, found.cache_write_tokens or 0
-        uncached = max(0, (found.input_tokens or 0) - read - write)
-        usage = Usage(
-            uncached, found.output_tokens or 0, read, write, found.cache_write_1h_tokens or 0
-        )
+        kinds = ("input", "output", "cache_read", "cache_write", "cache_write_1h")
+        total, output, read, write, hour = (int(getattr(found, f"{k}_tokens") or 0) for k in kinds)
+        usage = Usage(max(0, total - read - write), output, read, write, hour)
         return usage if usage.total_input else None  # some servers send zeros for "not counted"
 
 

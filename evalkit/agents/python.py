@@ -47,7 +47,7 @@ class PythonAgent(Agent):
             ) from None
 
     def _forget_outdated_modules(self, root: Path) -> None:
-        """A notebook outlives edits, and trials must come from the code that they are filed under."""
+        """A notebook outlives edits, and a trial must run the code that it is filed under."""
         version = self.version()
         edited = _imported.get(self._target, version) != version
         _imported[self._target] = version

@@ -51,7 +51,7 @@ class AgentSettings:
             raise ValueError("`base_url` must be an http(s) address with no password or query")
 
     def identity(self) -> dict[str, Any]:
-        """The settings that can change a reply. Defaults are left out, so new ones change nothing."""
+        """What can change a reply. Defaults are left out, so new settings change nothing."""
         defaults = vars(AgentSettings("local")) | {"kind": None}
         return {
             name: value

@@ -9,12 +9,13 @@ from evalkit.errors import InputError
 @dataclass
 class Budget:
     limit: float | None = None
-    dearest: float = 0.0  # the highest cost of one trial so far, earlier runs included
+    dearest: float = 0.0  # the highest cost of a trial in this call, or near it in earlier ones
     seen: int = 0  # how many known costs that is the highest of
-    guess: float = 0.0  # stands in until a cost is known
+    guess: float = 0.0  # the least that a trial could cost, until one is known
     known: float = 0.0
     unpriced: int = 0
     priced: int = 0
+    lost: int = 0  # attempts that vanished with a worker, and may have been billed
 
     def __post_init__(self) -> None:
         if self.limit is not None and not 0 <= self.limit < math.inf:
@@ -33,7 +34,7 @@ class Budget:
     @property
     def remaining(self) -> float:
         limit = math.inf if self.limit is None else self.limit
-        return limit - self.known - self.unpriced * self.reserve
+        return limit - self.known - (self.unpriced + self.lost) * self.reserve
 
     def allows(self, trials: int, in_flight: int = 0) -> bool:
         if self.limit is None:
@@ -47,6 +48,9 @@ class Budget:
                     "to evalkit.toml and have the agent report tokens, or leave out the budget."
                 )
         return self.remaining > 0 and (trials + in_flight) * self.reserve <= self.remaining + 1e-12
+
+    def write_off(self) -> None:
+        self.lost += 1
 
     def charge(self, dollars: float | None, *, is_trial: bool = True) -> None:
         """`is_trial` is false for charges that say nothing of what the next trial will cost."""

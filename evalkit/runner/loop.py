@@ -18,6 +18,9 @@ class Loop:
         self._thread.start()
         self.stuck = False
 
+    def submit(self, work: Coroutine[Any, Any, T]) -> concurrent.futures.Future[T]:
+        return asyncio.run_coroutine_threadsafe(work, self._loop)
+
     def run(self, work: Coroutine[Any, Any, T], chore: Callable[[], None] = lambda: None) -> T:
         """Wait for `work`, doing `chore` now and then. Ctrl-C cancels it and lets it clean up."""
         ended = threading.Event()
@@ -28,7 +31,7 @@ class Loop:
             finally:
                 ended.set()
 
-        future = asyncio.run_coroutine_threadsafe(watched(), self._loop)
+        future = self.submit(watched())
         try:
             while not concurrent.futures.wait([future], _SECONDS_BETWEEN_CHORES).done:
                 chore()

@@ -12,7 +12,8 @@ from tenacity import (
     RetryCallState,
     retry_if_exception,
     stop_after_attempt,
-    wait_exponential_jitter,
+    wait_exponential,
+    wait_random,
 )
 
 from evalkit.agents.kinds import AgentSetup, make_agent
@@ -30,7 +31,7 @@ from evalkit.sandbox.sandbox import Sandbox
 from evalkit.sandbox.settings import SandboxSettings
 
 LONGEST_PAUSE = 900  # seconds; a provider that asks for more has closed for the day
-_backoff = wait_exponential_jitter(initial=0.5, max=30, jitter=0.5)
+_backoff = wait_exponential(multiplier=0.5, max=30) + wait_random(0, 0.5)
 
 
 @dataclass(frozen=True)
@@ -55,22 +56,32 @@ class Worker:
             return make_agent(AgentSetup(settings, setup.root, Pricing(price), sandbox))
 
         self.agent = build(setup.agent, setup.price)
-        judge = setup.judge and build(setup.judge, setup.judge_price)
-        self.grading = Grading(
-            setup.root, judge, judge_identity=setup.judge and setup.judge.identity()
-        )
-        self._agents = [self.agent, judge] if judge else [self.agent]
+        self._judge = build(setup.judge, setup.judge_price) if setup.judge else None
+        identity = setup.judge.identity() if setup.judge else None
+        self.grading = Grading(setup.root, self._judge, judge_identity=identity)
         self._workspaces = Workspaces(setup.root, sandbox, private=setup.private)
         self._stack = AsyncExitStack()
+        self._running: list[Agent] = []
         self._resume_at = 0.0
 
     async def start(self) -> None:
         self._halted = asyncio.Event()
         await self._stack.enter_async_context(self._workspaces)
-        for agent in self._agents:
+        await self._start(self.agent)
+        await self.start_grading()
+
+    async def start_grading(self) -> None:
+        """Enough to grade stored replies, which needs neither the agent nor its key."""
+        if self._judge:
+            await self._start(self._judge)
+        self.scrub = Scrubber(secret for agent in self._running for secret in agent.secrets)
+
+    async def _start(self, agent: Agent) -> None:
+        if agent not in self._running:
             await agent.start()
+            self._running.append(agent)
+            self._stack.callback(self._running.remove, agent)
             self._stack.push_async_callback(agent.close)
-        self.scrub = Scrubber(secret for agent in self._agents for secret in agent.secrets)
 
     async def close(self) -> None:
         await self._stack.aclose()

@@ -23,7 +23,6 @@ _SETTINGS: dict[str, Any] = {
     "preserve_insertion_order": False,
     "autoinstall_known_extensions": False,
 }
-_FILE_ERRORS = duckdb.OperationalError | duckdb.InternalError | duckdb.FatalException
 _DAMAGE = ("not a valid duckdb", "corrupt database", "could not read", "serializ", "replaying wal")
 _IN_USE = ("could not set lock", "different configuration", "already open", "another process")
 Parameters = Mapping[str, Any] | list[Any] | None
@@ -131,8 +130,7 @@ class Store:
 def _says(error: Exception, phrases: tuple[str, ...]) -> bool:
     """DuckDB raises one class for many causes, so only the message tells them apart."""
     opening = str(error).lower().partition("\n")[0]
-    about_files = isinstance(error, _FILE_ERRORS)
-    return about_files and any(phrase in opening for phrase in phrases)
+    return any(phrase in opening for phrase in phrases)
 
 
 def _set_aside(path: Path) -> None:

@@ -20,7 +20,7 @@ class Series:
     trials: int = 0
     priced: int = 0  # how many of them have a known cost
     mean_cost: float | None = None
-    top_cost: float | None = None
+    top_cost: float | None = None  # the 99th percentile, so that one freak cannot block a budget
 
 
 def series_of(store: Store, agent: str) -> Series:
@@ -28,9 +28,11 @@ def series_of(store: Store, agent: str) -> Series:
     if not store.exists:
         return Series(agent)
     [row] = store.rows(
-        """WITH latest AS (SELECT arg_max(model, started_at) AS name FROM tries WHERE agent = $agent)
+        """WITH latest AS (
+            SELECT arg_max(model, started_at) AS name FROM tries WHERE agent = $agent
+        )
         SELECT any_value(name), count(*), count(cost), avg(cost + grader_cost),
-            max(cost + grader_cost)
+            quantile_disc(cost + grader_cost, 0.99)
         FROM tries, latest
         WHERE agent = $agent AND stop IS NOT NULL AND coalesce(model = name, true)""",
         {"agent": agent},
@@ -45,12 +47,13 @@ def last_agent(store: Store, settings: Mapping[str, Any]) -> str | None:
     return next((agent for agent, held in runs if json.loads(held) == wanted), None)
 
 
-def needs_repricing(store: Store, agent: str, source: str) -> bool:
+def needs_repricing(store: Store, series: Series, source: str) -> bool:
     return bool(
-        store.rows(
+        series.trials
+        and store.rows(
             """SELECT 1 FROM tries WHERE agent = ? AND input_tokens IS NOT NULL
             AND coalesce(price_source, '') NOT IN ('agent', ?) LIMIT 1""",
-            [agent, source],
+            [series.agent, source],
         )
     )
 

@@ -17,6 +17,7 @@ from evalkit.workflows.context import Context
 from evalkit.workflows.evidence import BEGINNING, Evidence
 from evalkit.workflows.forecast import Forecast
 from evalkit.workflows.lessons import Lessons
+from evalkit.workflows.probes import run_probes
 from evalkit.workflows.session import Session
 from evalkit.workflows.study import Study
 
@@ -50,8 +51,10 @@ def ablate(
         likely = min(limit, left) if trials is None or not left else limit
         return Forecast.of(study, likely, size, budget, reused=evidence.scored().trials)
     with Session(study, "ablate", budget=budget, seed=seed) as session:
-        session.budget.guess = study.guess_cost(size) or 0.0
+        session.budget.guess = study.guess_cost(size, output=0) or 0.0
         session.regrade(study.tasks)
+        if only is None:
+            run_probes(session, limit // 4)
         scored = _Ablation(session, limit, shuffle).run(only).scored()
     if session.last_error and not scored.scores:
         raise AgentUnavailable(f"No trial gave a result. The last error: {session.last_error}")

@@ -87,7 +87,8 @@ class Comparison(Result):
             yield f"Cost        {_span(self.cost, _signed)} a task"
         if self.break_even:
             side = "more" if self.success.estimate > 0 else "less"
-            yield f"Break-even  it pays if a success is worth {side} than {dollars(self.break_even)}"
+            worth = f"{side} than {dollars(self.break_even)}"
+            yield f"Break-even  it pays if a success is worth {worth}"
         for label, ids in (("Gained", self.gained), ("Lost", self.lost)):
             if ids:
                 yield f"{label:<12}{count(len(ids), 'task')}: {excerpt(', '.join(ids), 76)}"

@@ -19,6 +19,7 @@ from evalkit.errors import InputError
 from evalkit.files import digest, write_atomically
 from evalkit.store import rounds as stored
 from evalkit.workflows.lessons import Scored
+from evalkit.workflows.probes import read_probes
 from evalkit.workflows.study import Study
 from evalkit.workflows.tariff import Tariff
 
@@ -27,6 +28,11 @@ Result = Mapping[str, Any]  # one trial, as store.rounds gives it
 
 
 class Evidence:
+    experiment: Experiment
+    _cursor: str  # the time of the last round learnt
+    _last_round: str | None
+    _gone: set[str]  # lessons and tasks that had trials, and are no longer there
+
     def __init__(self, study: Study) -> None:
         self.study = study
         self.lesson_ids = cache(lambda snapshot: stored.lesson_ids(study.store, snapshot))
@@ -46,9 +52,10 @@ class Evidence:
 
     def scored(self) -> Scored:
         valid, stale = stored.drawn_trials(self.study.store, self.series, self.fingerprints)
+        probes = read_probes(self.study)
         if not valid:
-            return Scored(stale=stale)
-        return Scored(self.experiment.scores(), self.experiment.trials, stale)
+            return Scored(stale=stale, probes=probes)
+        return Scored(self.experiment.scores(), self.experiment.trials, stale, probes)
 
     def learn(self, drawn: Round, results: Sequence[Result]) -> None:
         """`results` are those of the draws that were launched; `repeat` is a draw's place."""
@@ -169,6 +176,7 @@ def task_specs(study: Study) -> list[TaskSpec]:
             id=task.id,
             text=task.prompt,
             value=study.value_of(task),
+            group=task.group,
             covers=tuple(lesson for name in task.covers for lesson in covered(name)),
         )
         for task in study.tasks

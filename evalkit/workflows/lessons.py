@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from evalkit.attribution.score import Score
 from evalkit.display import Block, Line, Result, Table, count, dollars, excerpt, plain, points
@@ -12,6 +12,9 @@ from evalkit.homes.home import Home
 from evalkit.homes.memory import Lesson
 from evalkit.lifecycle.ledger import read_ledger
 from evalkit.workflows.context import Context
+
+if TYPE_CHECKING:
+    from evalkit.workflows.probes import Probed
 
 _STYLES = {"helps": "green", "harms": "bold red", "redundant": "yellow", "undecided": "dim"}
 _UNSCORED = dict.fromkeys(("verdict", "contribution", "success", "cost"))
@@ -24,6 +27,7 @@ class Scored:
     scores: Mapping[str, Score] = field(default_factory=dict)
     trials: int = 0
     stale: int = 0  # trials of another agent, model, grader or wording of a task
+    probes: Mapping[str, "Probed"] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -32,6 +36,7 @@ class Lessons(Result):
     scores: Mapping[str, Score]
     trials: int
     stale: int
+    probes: Mapping[str, "Probed"]
     spent: float | None = 0.0
     notes: tuple[str, ...] = ()
 
@@ -40,13 +45,14 @@ class Lessons(Result):
         cls, home: Home, scored: Scored, spent: float | None = 0.0, notes: tuple[str, ...] = ()
     ) -> "Lessons":
         listed = tuple(read_ledger(home).annotate(home.lessons))
-        return cls(listed, scored.scores, scored.trials, scored.stale, spent, (*home.notes, *notes))
+        return cls(listed, **vars(scored), spent=spent, notes=(*home.notes, *notes))
 
     def rows(self) -> list[dict[str, Any]]:
         names = ("id", "file", "line", "text", "status", "tokens", "pinned")
         return [
             {name: getattr(lesson, name) for name in names}
             | plain(self.scores.get(lesson.id, _UNSCORED))
+            | {"probe": plain(self.probes.get(lesson.id))}
             for lesson in self.lessons
         ]
 
@@ -89,6 +95,8 @@ class Lessons(Result):
             text = excerpt(lesson.wording, 110) + (" (pinned)" if lesson.pinned else "")
             if score.redundant_with or score.overrides or score.needs:
                 text += f"\n↳ {score.reason}"
+            if lesson.id in self.probes:
+                text += f"\n↳ {self.probes[lesson.id]}"
             rows.append(
                 [
                     lesson.id,

@@ -104,7 +104,7 @@ def prune(
             keep=keep,
             by_hand=dict.fromkeys(ids, reason or ""),
         )
-        return replace(found, review=(), updates=()) if ids else found
+        return replace(found, review=(), updates=()) if ids else _with_probes(found, home, scored)
 
     keep = kept_by_checks(study.store, study.agent_id, study.frozen.hash) if study else set()
     proposal = propose(keep)
@@ -136,6 +136,23 @@ def prune(
     result = _describe(home, proposal, rate)
     entry = proposals.apply(home, proposal, grounds)
     return replace(result, **outcome, applied=True, entry=entry.id)
+
+
+def _with_probes(proposal: Proposal, home: Home, scored: Scored) -> Proposal:
+    listed = {change.id for change in (*proposal.retire, *proposal.review)}
+    reasons = {
+        name: f"the agent follows it even when it is withheld ({probed})"
+        for name, probed in scored.probes.items()
+        if probed.followed_anyway and not home.by_id[name].pinned
+    }
+    review = [
+        replace(change, reason=f"{change.reason}; {reasons[change.id]}")
+        if change.id in reasons
+        else change
+        for change in proposal.review
+    ]
+    review += [Change.of(home.by_id[x], "review", reasons[x]) for x in reasons if x not in listed]
+    return replace(proposal, review=tuple(review))
 
 
 def _until_it_passes(

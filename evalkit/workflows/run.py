@@ -1,7 +1,7 @@
 """`run`: does the home pay for itself?"""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -98,11 +98,11 @@ def summarise(
     passed = np.bincount(blocks.task[graded], blocks.success[graded].mean(axis=1), len(tasks))
 
     def ids(chosen: np.ndarray) -> tuple[str, ...]:
-        return tuple(tasks[index].id for index in np.flatnonzero(chosen & (tried > 0)))
+        return tuple(tasks[index].id for index in np.flatnonzero(chosen & (tried > 0)).tolist())
 
-    totals = {"trials": blocks.success.size, "errors": int(np.isnan(blocks.success).sum())}
+    main = replace(main, trials=blocks.success.size, errors=int(np.isnan(blocks.success).sum()))
     return RunResult(
-        **vars(main) | totals,
+        **vars(main),
         snapshot=study.home.id,
         placebo=others.get("placebo"),
         load_all=others.get("all"),

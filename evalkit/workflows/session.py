@@ -5,7 +5,7 @@ import itertools
 import logging
 import os
 import sys
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Coroutine, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager, redirect_stdout
 from dataclasses import replace
 from functools import cache, cached_property
@@ -31,6 +31,7 @@ from evalkit.workflows.progress import Advance, progress
 from evalkit.workflows.study import Study
 
 log = logging.getLogger("evalkit")
+_Step = Callable[[], Coroutine[Any, Any, None]]
 
 
 class Session:
@@ -47,7 +48,7 @@ class Session:
         self.last_error: str | None = None
         self._blocks = itertools.count()
         self._stack = ExitStack()
-        self._started: list[Executor] = []
+        self._homes: dict[str, Home] = {}
         self._bar: Callable[[], Advance] | None = None
 
     def __enter__(self) -> Self:
@@ -60,11 +61,14 @@ class Session:
         with ExitStack() as stack:
             stack.callback(lock.release)
             series, price = study.series(), study.config.price
-            if series.trials and price:
-                if trials.needs_repricing(study.store, series.agent, price.source):
-                    change = {"id": series.agent, "source": price.source, "rates": price.rates}
-                    study.store.add("reprices", [change])
-                    series = study.series()
+            if (
+                price
+                and series.trials
+                and trials.needs_repricing(study.store, series, price.source)
+            ):
+                change = {"id": series.agent, "source": price.source, "rates": price.rates}
+                study.store.add("reprices", [change])
+                series = study.series()
             self.budget.dearest, self.budget.seen = series.top_cost or 0.0, series.priced
             self._stack = stack.pop_all()
         return self
@@ -95,9 +99,11 @@ class Session:
 
     def keep(self, home: Home, arm: str) -> None:
         """Store a home that trials are about to refer to."""
+        if home.id in self._homes:
+            return
+        self._homes[home.id] = home
         save_snapshot(home, self.study.project.snapshots)
-        if home.id not in self._snapshots:
-            self._snapshots.add(home.id)
+        if home.id not in trials.stored_ids(self.study.store, "snapshots"):
             lessons = [
                 {"id": lesson.id, "file": lesson.file, "line": lesson.line, "text": lesson.text}
                 for lesson in home.lessons
@@ -159,7 +165,7 @@ class Session:
         if not stale:
             return
         worker, journal, waiting = study.worker, self._journal, iter(stale)
-        self._start(worker)
+        self._start(worker.start_grading, worker.close)
 
         async def regrade_some() -> None:
             for trial, task_hash, output in waiting:
@@ -207,20 +213,26 @@ class Session:
 
     @cached_property
     def _executor(self) -> Executor:
-        return self._start(self.study.worker)
+        study, config = self.study, self.study.config
+        executor: Executor = study.worker
+        if config.scheduler:
+            from evalkit.runner.cluster import Cluster
+            from evalkit.runner.parcels import Packer, project_code
 
-    def _start(self, executor: Executor) -> Executor:
-        loop = self._loop
-        if executor not in self._started:
-            self._started.append(executor)
-            self._stack.callback(lambda: loop.stuck or loop.run(executor.close()))
-            loop.run(executor.start())
+            setup = study.worker.setup
+            code = project_code(setup, study.frozen.tasks, config.cluster_files)
+            packer = Packer(setup, self._homes)
+            executor = Cluster(
+                config.scheduler, setup, packer, code, study.agent_version, self.budget
+            )
+        self._start(executor.start, executor.close)
         return executor
+
+    def _start(self, start: _Step, close: _Step) -> None:
+        loop = self._loop
+        self._stack.callback(lambda: loop.stuck or loop.run(close()))
+        loop.run(start())
 
     @cached_property
     def _tasks(self) -> set[str]:
         return trials.stored_ids(self.study.store, "tasks")
-
-    @cached_property
-    def _snapshots(self) -> set[str]:
-        return trials.stored_ids(self.study.store, "snapshots")

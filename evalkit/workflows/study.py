@@ -101,9 +101,9 @@ class Study:
     def price_of(self, usage: Usage, model: str | None = None) -> float | None:
         return Pricing(self.config.price).cost(usage, model or self.settings.model)[0]
 
-    def guess_cost(self, characters: float) -> float | None:
+    def guess_cost(self, characters: float, output: int = _GUESSED_OUTPUT_TOKENS) -> float | None:
         """A trial's cost before any has run. Only a single request to a model can be foreseen."""
         if self.settings.kind not in ("openai", "anthropic", "local"):
             return None
-        output = min(self.settings.max_tokens or _GUESSED_OUTPUT_TOKENS, _GUESSED_OUTPUT_TOKENS)
+        output = min(self.settings.max_tokens or output, output)
         return self.price_of(Usage(round(characters / 4), output))

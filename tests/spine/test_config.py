@@ -1,0 +1,44 @@
+from pathlib import Path
+
+import pytest
+
+from evalkit.config import parse_config
+from evalkit.errors import InputError
+
+AGENT = '[agent]\nkind = "openai"\nmodel = "m"\n'
+
+
+def parse(text, encoding="utf-8"):
+    return parse_config(text.encode(encoding), Path("evalkit.toml"), {})
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ('home = "h"\nmargins = 0.1', r":2: .*Did you mean `margin`"),
+        (AGENT + "concurrency = 2", r":4: .*above the first table"),
+        (AGENT + "temprature = 2", r":4: .*`temperature`, under \[agent\]"),
+        ("margin = 5", r":1: margin: .*less than 1"),
+        ('\n[agent]\nkind = "openai"', r":2: .*needs `model`"),
+        ('[agent]\nkind = "gpt"', r":2: .*'claude-code'"),
+        ("[price]\ninput = -1\noutput = 1", r":1: .*zero or more"),
+        ("\n\nhome = h", r":3: not valid TOML"),
+    ],
+)
+def test_a_mistake_is_named_with_its_line(text, message):
+    with pytest.raises(InputError, match=message):
+        parse(text)
+
+
+@pytest.mark.parametrize(
+    "line",
+    ['api_key = "sk-hush"', 'api_key_env = "sk-hush"', 'base_url = "https://me:sk-hush@host/v1"'],
+)
+def test_a_pasted_key_is_refused_and_not_repeated(line):
+    with pytest.raises(InputError) as caught:
+        parse(AGENT + line)
+    assert "sk-hush" not in str(caught.value)
+
+
+def test_a_file_saved_on_windows_reads_the_same():
+    assert parse(AGENT.replace("\n", "\r\n"), "utf-8-sig") == parse(AGENT)

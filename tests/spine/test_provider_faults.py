@@ -1,0 +1,142 @@
+import random
+import socket
+import time
+
+import pytest
+
+from evalkit.errors import AgentUnavailable
+from evalkit.workflows.run import run
+from evalkit.workflows.sql import sql
+from tests.support import SERVER_PRICE, cli, lookup_tasks, make_project
+
+
+def served(folder, server, extra="", **options):
+    return make_project(folder, agent=server.agent(extra=extra), tables=SERVER_PRICE, **options)
+
+
+def test_a_storm_of_errors_loses_nothing(tmp_path, server):
+    rng = random.Random(1)
+
+    def storm(number, handler, reply):
+        status = rng.choice([429, 500, 503, 529, 200, 200, 200, 200])
+        return status != 200 and handler.answer(status, {"error": "busy"}, Retry_After=0)
+
+    server.fault = storm
+    result = run(served(tmp_path, server, "retries = 30"))
+    assert (result.verdict, result.trials, result.errors) == ("helps", 48, 0)
+    assert result.spent == pytest.approx(server.bill)
+    assert len(server.bodies) > 60
+
+
+def test_retry_after_is_honoured(tmp_path, server):
+    arrivals = []
+
+    def limit(number, handler, reply):
+        arrivals.append(time.monotonic())
+        return number == 1 and handler.answer(429, {}, Retry_After=1.5)
+
+    server.fault = limit
+    run(served(tmp_path, server, top="concurrency = 1", tasks=lookup_tasks(1)))
+    assert arrivals[1] - arrivals[0] >= 1.5
+
+
+@pytest.mark.parametrize("fault", ["hang", "cut short", "not JSON", "no choices"])
+def test_a_broken_reply_is_tried_again(tmp_path, server, fault):
+    def break_one(number, handler, reply):
+        if number != 3:
+            return False
+        handler.close_connection = True
+        if fault == "hang":
+            time.sleep(3)
+            return True
+        if fault == "cut short":
+            return handler.answer(200, b'{"choi', Content_Length=500)
+        return handler.answer(200, b"<html>\xff" if fault == "not JSON" else {"choices": []})
+
+    server.fault = break_one
+    result = run(served(tmp_path, server, "timeout = 2"))
+    assert (result.errors, result.arms[1].success) == (0, 1)
+
+
+def test_an_outage_is_missing_data_and_can_be_rerun_alone(tmp_path, server):
+    server.fault = lambda number, handler, reply: number in (20, 30, 40) and handler.answer(500, {})
+    project = served(tmp_path, server, "retries = 0")
+    first = run(project)
+    assert (first.errors, first.arms[1].success) == (3, 1)
+    assert (run(project).errors, len(server.bodies)) == (0, 51)
+    assert sql(project, "select count(*), count(error) from trials").values == [(48, 0)]
+
+
+def test_a_reply_without_usage_has_no_cost(tmp_path, server):
+    server.fault = lambda number, handler, reply: number == 5 and not reply.pop("usage")
+    project = served(tmp_path, server)
+    assert "1 trial of unknown cost" in str(run(project))
+    assert sql(project, "select count(cost), min(cost) > 0 from trials").values == [(47, True)]
+
+
+def test_a_home_that_overflows_the_context_fails(tmp_path, server):
+    def overflow(number, handler, reply):
+        too_long = reply["usage"]["prompt_tokens"] > 60
+        return too_long and handler.answer(400, {"error": {"code": "context_length_exceeded"}})
+
+    server.fault = overflow
+    result = run(served(tmp_path, server))
+    assert (result.errors, result.arms[1].stopped) == (0, 24)
+
+
+@pytest.mark.parametrize(
+    ("status", "body", "message"),
+    [
+        (401, "no such key", "refused the API key"),
+        (404, "no such model", "Check `base_url` and `model`"),
+        (429, "insufficient_quota", "quota"),
+        (400, "temperature is not supported", "temperature is not supported"),
+    ],
+)
+def test_a_hopeless_error_stops_the_run(tmp_path, server, status, body, message):
+    server.fault = lambda number, handler, reply: handler.answer(status, {"error": body})
+    with pytest.raises(AgentUnavailable, match=message):
+        run(served(tmp_path, server))
+    assert len(server.bodies) <= 16
+
+
+def test_a_run_resumes_after_its_quota_ends(tmp_path, server):
+    server.fault = lambda n, handler, reply: n > 21 and handler.answer(429, b"insufficient_quota")
+    project = served(tmp_path, server)
+    assert cli(tmp_path, "run").code == 3
+    server.fault, before = lambda *request: False, len(server.bodies)
+    assert run(project).errors == 0
+    assert len(server.bodies) - before == 48 - 21
+
+
+def test_a_dead_endpoint_is_named(tmp_path):
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        url = f"http://127.0.0.1:{closed.getsockname()[1]}/v1"
+        make_project(tmp_path, agent=f'kind = "openai"\nmodel = "m"\nbase_url = "{url}"')
+        ran = cli(tmp_path, "run")
+    assert ran.code == 3
+    assert f"Cannot reach {url}" in ran.err
+
+
+def test_a_key_is_sent_but_never_stored(tmp_path, server, monkeypatch):
+    key = "dummy-0123456789"
+    monkeypatch.setenv("PROVIDER_PASS", key)
+
+    def echo(number, handler, reply):
+        reply["choices"][0]["message"]["content"] += f" {key}"
+        return number > 9 and handler.answer(401, {"error": f"{key} is wrong"})
+
+    server.fault = echo
+    served(tmp_path, server, 'api_key_env = "PROVIDER_PASS"')
+    ran = cli(tmp_path, "run", "--json")
+    assert server.headers[0]["Authorization"] == f"Bearer {key}"
+    assert "[key] is wrong" in cli(tmp_path, "sql", "select error from trials", "--json").out
+    stored = [path.read_bytes() for path in tmp_path.rglob("*") if path.is_file()]
+    assert not any(key.encode() in content for content in [*stored, (ran.out + ran.err).encode()])
+
+
+def test_the_providers_key_is_not_sent_to_another_server(tmp_path, server, monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", "dummy-0123456789")
+    run(served(tmp_path, server, tasks=lookup_tasks(1)))
+    assert not any("Authorization" in headers for headers in server.headers)

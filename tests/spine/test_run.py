@@ -1,0 +1,219 @@
+import json
+import re
+from dataclasses import replace
+
+import pytest
+from genai_prices import Usage, calc_price
+
+from evalkit.errors import AgentUnavailable, InputError
+from evalkit.workflows.run import run
+from evalkit.workflows.sql import sql
+from tests.support import (
+    FACTS,
+    IDLE,
+    LOOKUP_AGENT,
+    SERVER_PRICE,
+    cli,
+    lookup_tasks,
+    make_project,
+    write_home,
+)
+
+
+def served(folder, server, kind="openai", extra="", **options):
+    options.setdefault("tables", SERVER_PRICE)
+    return make_project(folder, agent=server.agent(kind, extra), **options)
+
+
+def column(project, query):
+    return [row[0] for row in sql(project, query).values]
+
+
+@pytest.mark.parametrize("kind", ["openai", "anthropic"])
+def test_the_model_gets_the_home_in_one_arm_and_the_bill_is_recorded(tmp_path, server, kind):
+    project = served(tmp_path, server, kind)
+    result = run(project)
+    sent = [json.dumps(body) for body in server.bodies]
+    with_home = [text for text in sent if all(fact in text for fact in (*FACTS, IDLE))]
+    without = [text for text in sent if text not in with_home]
+    assert len(with_home) == len(without) == 24
+    assert not any("vault" in text or "Notes" in text or IDLE in text for text in without)
+    assert result.verdict == "helps"
+    assert [arm.success for arm in result.arms] == [0, 1]
+    assert result.spent == pytest.approx(server.bill)
+    assert sum(column(project, "select cost from trials")) == pytest.approx(server.bill)
+    assert set(column(project, "select len(lessons) from trials")) == {0, 9}
+
+
+def test_expected_answers_never_reach_the_model(tmp_path, server):
+    tasks = [replace(task, expected=("hush",), forbidden=("taboo",)) for task in lookup_tasks(1)]
+    result = run(served(tmp_path, server, tasks=tasks))
+    assert not re.search("hush|taboo", json.dumps(server.bodies))
+    assert result.verdict == "undecided"
+    assert "Every trial failed" in str(result)
+
+
+def test_arms_are_interleaved_in_random_order(tmp_path, server):
+    run(served(tmp_path, server, top="concurrency = 1"))
+    has_home = [len(body["messages"]) == 2 for body in server.bodies]
+    assert {tuple(has_home[n : n + 2]) for n in range(0, 48, 2)} == {(True, False), (False, True)}
+
+
+def test_a_listed_model_is_priced_without_a_price_table(tmp_path, server):
+    server.model = "gpt-4o-mini"
+    project = served(tmp_path, server, tables="", tasks=lookup_tasks(1))
+    run(project)
+    query = "select input_tokens, cache_read_tokens, output_tokens, cost from trials"
+    for total, cached, output, cost in sql(project, query).values:
+        usage = Usage(input_tokens=total, cache_read_tokens=cached, output_tokens=output)
+        assert cost == pytest.approx(float(calc_price(usage, server.model).total_price))
+
+
+def test_only_what_is_missing_is_bought(tmp_path, server):
+    project = served(tmp_path, server)
+    first, again = run(project), run(project, seed=5)
+    assert (len(server.bodies), again.spent, again.net) == (48, 0, first.net)
+    assert run(project, repeats=2).trials == len(server.bodies) == 96
+    assert run(project).trials == 48
+
+    tasks = lookup_tasks()
+    tasks[0] = replace(tasks[0], prompt="Quick, where is the anvil?")
+    run(served(tmp_path, server, tasks=tasks, name="v2"))
+    assert len(server.bodies) == 98
+
+
+def test_a_changed_home_gets_a_new_baseline(tmp_path, server):
+    project = served(tmp_path, server)
+    run(project)
+    write_home(tmp_path, FACTS[:4])
+    assert run(project).arms[1].success == 0.5
+    assert len(server.bodies) == 96
+    write_home(tmp_path, [*FACTS, IDLE])
+    assert run(project).spent == 0
+
+
+def test_a_changed_grader_regrades_without_the_agent(tmp_path, server):
+    run(served(tmp_path, server))
+    tasks = [replace(task, expected=("unknown",)) for task in lookup_tasks()]
+    project = served(tmp_path, server, tasks=tasks, name="v2")
+    assert run(project).verdict == "hurts"
+    assert len(server.bodies) == 48
+    assert set(column(project, "select arm from trials where success")) == {"none"}
+
+
+def test_a_new_model_starts_a_new_series(tmp_path, server):
+    project = served(tmp_path, server)
+    run(project)
+    server.model = "simulated-2"
+    assert run(project, repeats=2).trials == 96
+    assert column(project, "select count(*) from trials group by model order by model") == [48, 96]
+
+
+def test_editing_a_python_agent_starts_a_new_series(tmp_path):
+    assert run(make_project(tmp_path)).verdict == "helps"
+    project = make_project(tmp_path, source=LOOKUP_AGENT.replace("found[-1]", "found[+0]"))
+    assert run(project).arms[1].success == 0
+
+
+def test_unknown_cost_is_not_zero_and_a_later_price_applies(tmp_path, server):
+    result = run(served(tmp_path, server, tables=""))
+    assert (result.verdict, result.net, result.cost, result.spent) == ("helps", None, None, None)
+    assert "success alone" in str(result)
+    project = served(tmp_path, server)
+    assert run(project).cost.estimate > 0
+    assert sum(column(project, "select cost from trials")) == pytest.approx(server.bill)
+
+
+def test_a_gain_that_costs_more_than_it_is_worth_hurts(tmp_path):
+    result = run(make_project(tmp_path, top="value_per_success = 0.00005"))
+    assert (result.verdict, result.success.estimate) == ("hurts", 1)
+    assert result.break_even == pytest.approx(result.cost.estimate)
+
+
+@pytest.mark.parametrize("budget", [0, 0.002, 0.006])
+def test_the_budget_is_kept_and_the_arms_stay_level(tmp_path, server, budget):
+    project = served(tmp_path, server, top="concurrency = 32")
+    result = run(project, budget=budget)
+    assert budget - 0.002 <= server.bill <= budget
+    assert result.arms[0].trials == result.arms[1].trials == len(server.bodies) / 2
+    assert "budget" in str(result)
+    assert run(project).trials == len(server.bodies) == 48
+
+
+def test_a_budget_needs_a_price(tmp_path, server):
+    with pytest.raises(InputError, match=r"\[price\]"):
+        run(served(tmp_path, server, tables=""), budget=5)
+    assert len(server.bodies) == 2
+
+
+def test_a_dry_run_calls_nothing(tmp_path, server):
+    project = served(tmp_path, server)
+    forecast = run(project, repeats=2, dry_run=True)
+    assert (forecast.trials, server.bodies) == (96, [])
+    run(project)
+    forecast = run(project, repeats=2, dry_run=True)
+    assert (forecast.trials, forecast.cost) == (48, pytest.approx(server.bill))
+
+
+def test_the_placebo_is_as_long_as_the_home_and_says_nothing(tmp_path, server):
+    project = served(tmp_path, server)
+    result = run(project, placebo=True)
+    memories = {b["messages"][0]["content"] for b in server.bodies if len(b["messages"]) == 2}
+    [placebo] = [text for text in memories if "vault" not in text]
+    assert {len(text) for text in memories} == {len(placebo)}
+    assert (result.placebo.verdict, result.placebo.arms[0].name) == ("helps", "placebo")
+    assert run(project).spent == 0
+
+
+def test_retrieval_is_measured_against_loading_everything(tmp_path, server):
+    result = run(served(tmp_path, server, top="top_k = 1"))
+    assert sorted({json.dumps(body).count("vault") for body in server.bodies}) == [0, 1, 8]
+    assert result.load_all.success.estimate == 0
+    assert result.load_all.cost.estimate < 0
+
+
+def test_an_async_agent_that_times_out_fails_and_one_that_raises_is_missing(tmp_path):
+    source = """
+import asyncio
+
+async def solve(request):
+    if request.task_id == "anvil-0" and request.memory:
+        await asyncio.sleep(60)
+    if request.task_id == "beacon-0" and not request.memory:
+        raise KeyError("lost")
+    return {"output": request.memory, "cost": 0.01}
+"""
+    agent = 'kind = "python"\ntarget = "agent:solve"\ntimeout = 0.5'
+    project = make_project(tmp_path, source=source, agent=agent)
+    none, home = run(project).arms
+    assert (none.errors, none.stopped, home.errors, home.stopped) == (1, 0, 0, 1)
+    assert "KeyError" in column(project, "select error from trials where success is null")[0]
+
+
+@pytest.mark.parametrize("source", ["import absent_module", "def solve(request): return None"])
+def test_a_broken_python_agent_stops_the_run(tmp_path, source):
+    with pytest.raises(AgentUnavailable, match=r"absent_module|NoneType"):
+        run(make_project(tmp_path, source=source))
+
+
+def test_the_command_line_prints_one_json_value(tmp_path):
+    make_project(tmp_path, source=LOOKUP_AGENT + "print('loaded')")
+    result = cli(tmp_path, "run", "--json").json
+    assert {"verdict", "tasks", "trials", "errors", "spent", "cost", "net", "break_even"} < {
+        *result
+    }
+    assert set(result["success"]) == {"estimate", "low", "high", "p"}
+    assert [arm["name"] for arm in result["arms"]] == ["none", "home"]
+    query = "select id from trials where task_id = 'anvil-0' and arm = 'home'"
+    [row] = cli(tmp_path / "home", "sql", query, "--json").json
+    shown = cli(tmp_path, "show", row["id"][:8]).out
+    assert all(text in shown for text in ("passed", "where is the anvil?", IDLE))
+
+
+def test_an_edited_set_is_refused_by_task(tmp_path):
+    make_project(tmp_path)
+    tasks = tmp_path / "frozen_sets" / "v1" / "tasks.jsonl"
+    tasks.write_text(tasks.read_text().replace("Visitor 1 asks: where is the easel", "Easel"))
+    ran = cli(tmp_path, "run")
+    assert ran.code == 2
+    assert "easel-1" in ran.err
