@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import re
 import shutil
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
@@ -21,13 +22,13 @@ class ProgramAgent(Agent):
     needs_workspace = True
 
     def __init__(self, setup: AgentSetup) -> None:
-        self.settings, self.root = setup.settings, setup.root.resolve()
+        self.setup, self.settings, self.root = setup, setup.settings, setup.root.resolve()
         self.pricing, self.sandbox = setup.pricing, setup.sandbox
         self.env = passed_on([*self.settings.env, self.settings.api_key_env or ""])
         # Short values are switches, and blanking "1" everywhere would ruin the replies.
         self.secrets = tuple(value for value in self.env.values() if len(value) >= 12)
         self.secrets += tuple(passed_on([self.settings.api_key_env or ""]).values())
-        self._has_worked = False
+        self.has_worked = False
         self._running = self._crashes = 0
         self._news = asyncio.Event()
 
@@ -51,18 +52,23 @@ class ProgramAgent(Agent):
             f"The agent's program {words[0]} {problem}. See `command` in [agent]."
         )
 
+    def paths_in(self, words: list[str]) -> list[Path]:
+        """What `words` and the variables passed on point to, which the program must read."""
+        listed = [part for value in self.env.values() for part in value.split(os.pathsep)]
+        return [Path(word) for word in (*words, *listed) if re.match("/[^/]", word)]
+
     async def start(self) -> None:
         self._news = asyncio.Event()
         self.sandbox.require()
-        if (name := self.settings.api_key_env) and not self.env.get(name):
+        if (name := self.settings.api_key_env) and not os.environ.get(name):
             raise AgentUnavailable(f"No API key: the variable {name} is not set.")
 
     async def solve(self, request: Request, memory: Memory) -> Reply:
         self._running += 1
         try:
-            async with self._folders(request.workspace) as folders:
+            async with self.folders(request.workspace) as folders:
                 reply = await self.attempt(request, memory, *folders)
-            self._has_worked |= reply.stop != "crashed"
+            self.has_worked |= reply.stop != "crashed"
         finally:
             self._running -= 1
             self._news.set()
@@ -71,10 +77,10 @@ class ProgramAgent(Agent):
     async def _judge_crash(self, reply: Reply) -> Reply:
         """A crash is the agent's failure only once it has been seen to work."""
         self._crashes += 1
-        while not self._has_worked and self._running:
+        while not self.has_worked and self._running:
             self._news.clear()
             await self._news.wait()
-        if self._has_worked:
+        if self.has_worked:
             return reply
         said = (reply.transcript or "").strip()[-2000:]
         if self._crashes >= CRASHES_BEFORE_GIVING_UP:
@@ -83,7 +89,7 @@ class ProgramAgent(Agent):
         raise Outage(message, retry=False, cost=reply.cost or 0.0)
 
     @asynccontextmanager
-    async def _folders(self, workspace: Path | None) -> AsyncIterator[tuple[Path, Path]]:
+    async def folders(self, workspace: Path | None) -> AsyncIterator[tuple[Path, Path]]:
         async with AsyncExitStack() as stack:
             if workspace is None:  # as a judge, which has none
                 parent = await stack.enter_async_context(run_folder())

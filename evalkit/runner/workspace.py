@@ -74,6 +74,7 @@ class Workspace:
         **options: Any,
     ) -> Finished:
         named = [Path(path) for path in _ABSOLUTE_PATH.findall(script)]
+        named = [path for path in named if not re.search(rf">\s*.?{re.escape(str(path))}", script)]
         async with throwaway(self.path.parent) as scratch:
             (scratch / "reply.txt").write_bytes(reply.encode(errors="replace"))
             ours = {"EVALKIT_OUTPUT": str(scratch / "reply.txt"), "EVALKIT_PROJECT": str(self.root)}
@@ -168,8 +169,9 @@ class Workspaces:
         local = self._root / Path(repo).expanduser()
         if local.is_dir():
             local = local.resolve()
-            # Its later commits and its working files may hold the solution.
-            self._sandbox.hide([local / ".git" if self._root.is_relative_to(local) else local])
+            top = next((up for up in local.parents if (up / ".git").exists()), local)
+            local = local if (local / ".git").exists() or (local / "HEAD").exists() else top
+            self._sandbox.cover(local)  # its later commits may hold the solution
             return local
         clone = Path(tempfile.mkdtemp(dir=self._folder))
         env = {**os.environ, "GIT_TERMINAL_PROMPT": "0"}

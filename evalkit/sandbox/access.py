@@ -24,6 +24,7 @@ _TOOL_HOMES = {
 }
 # Folders that hold keys, sockets or other trials. Only what a program needs shows through.
 _COVERED = ("/tmp", "/var/tmp", "/run", "/home", "/root", "/Users")
+_MOVED_SETTINGS = ("CLAUDE_CONFIG_DIR", "CODEX_HOME", "GEMINI_CLI_HOME", "XDG_CONFIG_HOME")
 _BESIDE_BIN = ("lib", "lib64", "libexec", "include", "ssl", "pyvenv.cfg")
 
 
@@ -40,7 +41,8 @@ def base_environment() -> dict[str, str]:
 
 
 def covered_folders() -> list[Path]:
-    return [*map(Path, _COVERED), Path.home(), Path(tempfile.gettempdir())]
+    moved = passed_on(_MOVED_SETTINGS).values()
+    return [*map(Path, (*_COVERED, *filter(None, moved))), Path.home(), Path(tempfile.gettempdir())]
 
 
 def tool_paths(env: dict[str, str]) -> Iterator[Path]:

@@ -4,7 +4,7 @@ import os
 import shutil
 import subprocess
 import sys
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Literal
@@ -33,6 +33,7 @@ class Sandbox:
         self.settings = settings
         self._root = root  # the project's folder
         self._hidden = list(hidden)
+        self._covered = [root] if root else []
         self._known: dict[tuple[Path, ...], Rules] = {}
 
     @cached_property
@@ -67,10 +68,10 @@ class Sandbox:
                 '`wrapper`, or set `kind = "none"` to let programs run with all of your rights.'
             )
 
-    def hide(self, paths: Iterable[Path]) -> None:
-        if new := [path for path in paths if path not in self._hidden]:
-            self._hidden += new
-            self._known.clear()
+    def cover(self, repository: Path) -> None:
+        """Hide a repository's history, and those of its files that no program needs."""
+        self._covered.append(repository)
+        self._known.clear()
 
     async def run(
         self,
@@ -124,11 +125,11 @@ class Sandbox:
         rules = self._known[read] = Rules()
         root = self._root or Path.cwd()
         hidden = {Path(os.path.realpath(path)) for path in self._hidden}
-        hidden |= {history for path in hidden for history in _histories(path)}
+        hidden |= {git for path in (*hidden, *self._covered) for git in _histories(path)}
+        for path in self._covered:
+            rules.add(path, "hide")
         for path in access.tool_paths(self.environment):
             rules.add(path, "read")
-        if self._root and not rules.access.get(self._root.resolve()):
-            rules.add(self._root, "hide")
         granted = [root / Path(path).expanduser() for path in self.settings.read]
         needed = [need for program in read for need in access.program_paths(program)]
         for path in (*granted, *needed):

@@ -1,0 +1,91 @@
+"""Codex, through `codex exec`."""
+
+import json
+from pathlib import Path
+
+from evalkit.agents.coding import (
+    Account,
+    Charge,
+    CodingAgent,
+    Event,
+    json_lines,
+    session_logs,
+    user_folder,
+)
+from evalkit.agents.delivery import Reader
+from evalkit.agents.protocol import Usage
+from evalkit.sandbox.folders import make_room
+from evalkit.sandbox.process import Finished
+
+_CONFIG = """\
+approval_policy = "never"
+check_for_update_on_startup = false
+analytics.enabled = false
+"""
+_PROVIDER = """\
+model_provider = "custom"
+[model_providers.custom]
+name = "custom"
+base_url = {url}
+env_key = "CODEX_API_KEY"
+wire_api = "responses"
+request_max_retries = 0
+stream_max_retries = {retries}
+"""
+
+
+class Codex(CodingAgent):
+    program = "codex"
+    keys = ("CODEX_API_KEY", "OPENAI_API_KEY")
+    limits_turns = False
+    reader = Reader(
+        "Codex",
+        entries=("AGENTS.override.md", "AGENTS.md"),
+        skills=(".agents", ".codex"),
+        max_bytes=32_768,
+    )
+
+    def login_files(self) -> dict[str, Path]:
+        return {".codex/auth.json": user_folder("CODEX_HOME", ".codex") / "auth.json"}
+
+    def prepare(self, workspace: Path, home: Path) -> tuple[list[str], dict[str, str]]:
+        settings, config = self.settings, _CONFIG
+        if settings.base_url:
+            config += _PROVIDER.format(url=json.dumps(settings.base_url), retries=settings.retries)
+        make_room(home, ".codex/config.toml").write_text(config)
+        # Its own sandbox cannot always start inside another, and is wanted only without one.
+        access = "workspace-write" if self.sandbox.kind == "none" else "danger-full-access"
+        model = ("-m", settings.model) if settings.model else ()
+        env = {"CODEX_HOME": str(home / ".codex")}
+        if key := self.env.get("CODEX_API_KEY") or self.env.get("OPENAI_API_KEY"):
+            env["CODEX_API_KEY"] = key  # it ignores the other
+        return ["exec", "--json", "-s", access, *model], env
+
+    def read(self, done: Finished, home: Path) -> Account:
+        account = Account()
+        # Its output names no model, and has no usage after a failure or from subagents.
+        logs = session_logs(home, ".codex/sessions/**/*.jsonl")
+        records = [r["payload"] for log in logs for r in log if r["type"] == "token_usage_record"]
+        for record in {record["response_id"]: record for record in records}.values():
+            account.charges.append(Charge(record["model"], _usage(record["usage"])))
+            if record["thread_id"] == record["session_id"]:
+                account.model = account.model or record["model"]
+        for event in json_lines(done.stdout):
+            kind, item = event["type"], event.get("item", {})
+            if kind in ("error", "turn.failed"):
+                account.error = event.get("error", event)["message"]
+            elif kind == "turn.completed":
+                account.stop, account.error = "done", None
+                if not account.charges:
+                    account.charges = [Charge(None, _usage(event["usage"]), is_total=True)]
+            elif item.get("type") == "agent_message":
+                account.output, account.error = item["text"], None
+            elif item.get("type") == "command_execution":
+                account.calls.append(("shell", item["command"]))
+                account.error = None
+        return account
+
+
+def _usage(used: Event) -> Usage:
+    read, write = used.get("cached_input_tokens", 0), used.get("cache_write_input_tokens", 0)
+    return Usage(used["input_tokens"] - read - write, used["output_tokens"], read, write)
