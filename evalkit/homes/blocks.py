@@ -80,7 +80,6 @@ def _as_markdown(lines: list[str], plain_text: bool) -> list[str]:
     if sum(bool(COUNTERS.match(line)) for line in lines) > len(lines) // 20:
         first = next(at for at, line in enumerate(lines) if COUNTERS.match(line))
         return [*_as_markdown(lines[:first], plain_text), *map(_playbook_line, lines[first:])]
-    plain_text = plain_text and not any(line.startswith(("- ", "* ", "```")) for line in lines)
     standins = []
     for before, line in zip(["", *lines], lines, strict=False):
         wrapped = len(before) > 60 and line[:1].islower() and before[-1] not in ".!?"

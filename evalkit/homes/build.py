@@ -13,7 +13,7 @@ from evalkit.homes.home import Home
 from evalkit.homes.layout import Layout, Piece
 from evalkit.homes.memory import Lesson
 from evalkit.homes.settings import HomeSettings, matches
-from evalkit.homes.split import skill_of, split
+from evalkit.homes.split import skill_parts, split
 
 DEFAULTS = HomeSettings()
 
@@ -23,7 +23,7 @@ def build_home(
 ) -> Home:
     """The home made of exactly these files, by their relative paths with forward slashes."""
     files = dict(sorted(files.items()))
-    extras = {n: card for n in files if (card := skill_of(n, files)) and card != n}
+    extras = skill_parts(files)
     mirrors = _mirrors({name: files[name] for name in files if name not in extras})
     unique = {name: files[name] for name in files if name not in extras and name not in mirrors}
     documents = split(unique, settings)

@@ -38,7 +38,7 @@ def choose(names: Collection[str], settings: HomeSettings, *, under_git: bool) -
     gtm_files = [name for name in candidates if kinds.is_gtm(name)]
     gtm = {folder_of(name) for name in gtm_files if base_name(name) in ("icp.md", "plays.md")}
     candidates = [name for name in candidates if not _is_gtm_record(name, gtm)]
-    if _is_repository(candidates, under_git):
+    if repository := _is_repository(candidates, under_git):
         indexed = {folder_of(name) for name in candidates if name.endswith("memory/MEMORY.md")}
         chosen = {
             name
@@ -51,7 +51,9 @@ def choose(names: Collection[str], settings: HomeSettings, *, under_git: bool) -
         }
     else:
         chosen = {n for n in candidates if n.lower().endswith(_PROSE) or kinds.is_arbor(n)}
-    skills = {folder_of(name) for name in chosen if base_name(name) == "skill.md"}
+    # In a repository, a stray SKILL.md does not make the code beside it part of a skill.
+    cards = (name for name in chosen if f"/{name}".endswith("/SKILL.md"))
+    skills = {folder_of(name) for name in cards if kinds.in_skills_folder(name) or not repository}
     chosen.update(name for name in own if skills and not skills.isdisjoint(folders_above(name)))
     chosen.update(name for name in names if matches(name, settings.include))
     return sorted(name for name in chosen if not matches(name, settings.exclude))

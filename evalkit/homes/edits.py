@@ -27,7 +27,7 @@ def edited(home: Home, remove: Collection[str] = (), rewrite: Rewrites | None = 
         else:
             changes[name] = replace(layout, pieces=tuple(pieces)).join(kept).encode()
     for name, owners in home.attachments.items():
-        if name not in home.layouts and owners <= gone:
+        if name not in home.layouts and owners and owners <= gone:
             changes[name] = None
     return with_files(home, changes)
 

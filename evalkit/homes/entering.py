@@ -34,6 +34,8 @@ def files_with(home: Home, new: NewLesson, today: date) -> dict[str, bytes]:
     name = _named(home, new.file) if new.file else _best_file(home, new.text)
     peers = [lesson for lesson in home.lessons if lesson.file == name]
     kind = peers[-1].kind if peers else "item"
+    if kind == "file" and not new.incident:
+        name, peers, kind = "lessons.md", [], "item"
     section = new.section if new.incident else HYPOTHESES
     source = re.sub(r"[\s·•|;,()<>]+|\s[-–]\s", " ", new.incident or "").strip()[:200]
     line = " ".join(new.text.split())
@@ -114,13 +116,18 @@ def _inserted(name: str, content: bytes, text: str, section: str | None, flat: b
     if last is None:
         return _appended(content, text)
     if last.kind == "item" and not flat:
-        mark = re.match(r"(\d+)([.)] )|[-*+•] |", lines[last.start])
-        text = (
-            f"{int(mark[1]) + 1}{mark[2]}" if mark and mark[1] else mark[0] if mark else ""
-        ) + text[2:]
+        text = _next_mark(lines[last.start]) + text.removeprefix("- ")
     rest = "".join(lines[last.end :]).encode()
     head = content[: len(content) - len(rest)]
     return _appended(head, text, gap=last.kind != "item") + rest
+
+
+def _next_mark(item: str) -> str:
+    """What starts the item after this one: its bullet, the next number, or in plain text nothing."""
+    if number := re.match(r"\s*(\d{1,9})([.)])\s", item):
+        return f"{int(number[1]) + 1}{number[2]} "
+    bullet = re.match(r"\s*([-*+•]\s|・)", item)
+    return bullet[1] if bullet else ""
 
 
 def _appended(content: bytes, text: str, *, gap: bool = True) -> bytes:

@@ -60,6 +60,10 @@ def is_skill_part(name: str) -> bool:
     return bool(_SKILL_PART.search(name))
 
 
+def in_skills_folder(name: str) -> bool:
+    return bool(re.search(r"(?:^|/)skills?/[^/]+/", name))
+
+
 def is_gtm(name: str) -> bool:
     return base_name(name) in GTM_FILES
 

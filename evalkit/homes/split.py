@@ -16,10 +16,17 @@ from evalkit.homes.settings import HomeSettings, matches
 _FINDING = re.compile(r"\*\*\[(\w+)\]\s*(.*?)\*\*\s*(?:[—–-]\s+)?(.*)")
 
 
-def skill_of(name: str, files: Mapping[str, bytes]) -> str | None:
-    """The SKILL.md of the skill that holds this file."""
-    cards = (folder + "SKILL.md" for folder in folders_above(name))
-    return next((card for card in cards if card in files), None)
+def skill_parts(files: Mapping[str, bytes]) -> dict[str, str]:
+    """The other files of each skill's folder, with the SKILL.md that they belong to."""
+    repository = any(map(kinds.marks_a_repository, files))
+    cards = {n for n in files if f"/{n}".endswith("/SKILL.md") and files[n].strip()}
+    cards = {name for name in cards if kinds.in_skills_folder(name) or not repository}
+    parts = {}
+    for name in files if cards else ():
+        above = (folder + "SKILL.md" for folder in folders_above(name))
+        if (card := next((card for card in above if card in cards), name)) != name:
+            parts[name] = card
+    return parts
 
 
 def split(files: Mapping[str, bytes], settings: HomeSettings) -> dict[str, Document]:

@@ -47,6 +47,9 @@ def write_together(
     try:
         pending.mkdir()
         for number, (target, name) in enumerate(targets.items()):
+            folder = next(folder for folder in target.parents if folder.exists())
+            if not os.access(folder, os.W_OK) or folder.stat().st_dev != pending.stat().st_dev:
+                raise InputError("read-only or on another disk, so nothing was written", folder)
             if (content := changes[name]) is not None:
                 write_atomically(pending / str(number), content)
                 if target.exists():
@@ -56,8 +59,9 @@ def write_together(
             steps.append({"file": name, "before": _state(target), "delete": content is None})
         manifest = json.dumps({"format": _FORMAT, "steps": steps})
         write_atomically(pending / "manifest.json", manifest.encode())
-    finally:
         _finish(root)
+    finally:
+        _finish(root)  # clears what was only staged, or completes what Ctrl-C cut short
 
 
 def finish_interrupted(root: Path) -> None:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import date
+from functools import partial
 
 from evalkit.display import excerpt
 from evalkit.errors import InputError, Refused
@@ -174,8 +175,9 @@ def _the_new_lesson(before: Home, after: Home) -> Lesson:
     if len(added) != 1 or len(after.lessons) != len(before.lessons) + 1:
         raise Refused("it would not be a lesson of its own there; choose a place with --file")
     if added[0].file not in before.files:
-        names = {*after.files, *(path.name for path in after.root.iterdir() if path.is_file())}
-        found = choose(names, after.settings, under_git=(after.root / ".git").exists())
-        if after.path != after.root or added[0].file not in found:
+        names = {*before.files, *(path.name for path in after.root.iterdir() if path.is_file())}
+        read = partial(choose, settings=after.settings, under_git=(after.root / ".git").exists())
+        kept = {added[0].file, *read(names)} <= set(read({*names, *after.files}))
+        if not kept or after.path != after.root:
             raise Refused(f"{added[0].file} would not be read as memory; see [lessons] include")
     return added[0]

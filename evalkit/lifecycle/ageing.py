@@ -1,5 +1,6 @@
 """The rules of age and of caps, which ask for a review and never retire by themselves."""
 
+import calendar
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from datetime import date
@@ -25,7 +26,8 @@ def is_older(day: date | None, months: int, today: date) -> bool:
     if day is None:
         return False
     passed = (today.year - day.year) * 12 + today.month - day.month
-    return passed > months or (passed == months and today.day > day.day)
+    ends_month = day.day == calendar.monthrange(day.year, day.month)[1]
+    return passed > months or (passed == months and today.day > day.day and not ends_month)
 
 
 def is_unreviewed(lesson: Lesson, rules: Rules, today: date) -> bool:

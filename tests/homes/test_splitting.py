@@ -1,0 +1,135 @@
+from datetime import date
+
+import pytest
+
+from evalkit.homes.build import build_home
+from evalkit.homes.load import load_home
+from evalkit.homes.memory import Marks, Memory
+from evalkit.homes.settings import HomeSettings
+from evalkit.homes.wording import Index, similarity, words
+from tests.homes.samples import KINDS, encoded, holding, write
+
+
+def home_of(text, name="CLAUDE.md", **settings):
+    return build_home({name: text.encode()}, HomeSettings(**settings))
+
+
+def kind(name):
+    return build_home(encoded(KINDS[name][0]))
+
+
+def without(home, word):
+    return home.render(set(home.by_id) - {holding(home, word).id})
+
+
+@pytest.mark.parametrize("name", KINDS)
+def test_each_kind_splits_and_withholds(name, tmp_path):
+    files, markers = KINDS[name]
+    home = load_home(write(tmp_path, files))
+    assert {holding(home, word) for word in markers.split()} == set(home.lessons)
+    assert len(home.lessons) == len(markers.split())
+    assert home.render().files == encoded(files)
+    assert home.render([]) == Memory()
+    for word in markers.split():
+        assert home.render().text.count(word) == 1
+        memory = without(home, word)
+        assert word not in memory.text
+        assert not any(word.encode() in content for content in memory.files.values())
+        assert all(other in memory.text for other in markers.split() if other != word)
+
+
+@pytest.mark.parametrize("name", KINDS)
+def test_windows_files_give_the_same_lessons(name):
+    files = {
+        file: "\ufeff" + text.replace("\n", "\r\n") if isinstance(text, str) else text
+        for file, text in KINDS[name][0].items()
+    }
+    assert build_home(encoded(files)).lessons == kind(name).lessons
+
+
+def test_scaffolding_leaves_with_its_last_lesson():
+    gtm = kind("gtm")
+    only = gtm.render([holding(gtm, "dawn").id])
+    assert list(only.files) == ["PLAYS.md"]
+    assert only.text.startswith(
+        "# Plays\n\n## Inspection outbound\n\n- **Rules learned:**\n  - Ring"
+    )
+    assert "Retired" not in only.text
+    assert "Trigger | Window" in gtm.render([holding(gtm, "second").id]).text
+    assert set(without(kind("imports"), "inline").files) == {"CLAUDE.md", "AGENTS.md"}
+    assert b"canary" not in without(kind("auto-memory"), "rings").files["MEMORY.md"]
+    assert list(without(kind("skills"), "Extract").files) == [".claude/skills/zip/SKILL.md"]
+
+
+def test_items_are_never_renumbered():
+    assert without(kind("cursor"), "Annotate").text.endswith("1. Be brief\n3. Inline it\n")
+
+
+def test_marks_are_read_from_tags_cells_and_fields():
+    gtm, october = kind("gtm"), date(2026, 10, 31)
+    assert holding(gtm, "Dairies").wording == "Dairies buy in spring."
+    assert holding(gtm, "Dairies").marks == Marks(
+        "validated", None, "heard", "calls", 4, october, october
+    )
+    assert gtm.find("p-001").marks.source == "Pilot"
+    words = ("Florists", "failed", "Caterers", "hygiene", "dear")
+    statuses = ["retired", "provisional", "hypothesis", "proven", "retired"]
+    assert [holding(gtm, word).status for word in words] == statuses
+    assert holding(kind("arbor"), "batch").marks.seen == 2
+
+
+@pytest.mark.parametrize(
+    "written", ["2026-03", "2026/3", "March 2026", "3 Mar 2026", "Mar 3, 2026"]
+)
+def test_dates_as_people_write_them(written):
+    [lesson] = home_of(f"- Ask. (Heard, calls, {written})").lessons
+    assert (lesson.wording, f"{lesson.marks.dated:%Y-%m}") == ("Ask.", "2026-03")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "# Moved\n\n3. Cache the\n   index.\n",
+        "* Cache the index. (Heard ×9 · calls ·\n  2027-01 · validated)",
+        "- Cache the index. <!-- evalkit: pin -->",
+        "[shr-00001] helpful=3 harmful=1 :: Cache the index.",
+    ],
+)
+def test_an_id_depends_only_on_wording(text):
+    assert home_of(text).lessons[0].id == home_of("- Cache the index.").lessons[0].id
+
+
+def test_brackets_that_say_something_are_wording():
+    ids = {
+        home_of(f"- Use the API ({word})").lessons[0].id for word in ("internal", "testing", "v2")
+    }
+    assert len(ids) == 3
+
+
+def test_copies_of_a_line_are_separate_lessons():
+    home = home_of("- Same.\n- Same.\n")
+    assert home.render([home.lessons[1].id]).text == "- Same.\n"
+
+
+def test_the_unit_can_be_set_by_file():
+    text = "# T\n\n## A\n\n- one\n- two\n\n## B\n\n- three\n"
+    sizes = [
+        len(home_of(text, units={"*.md": unit}).lessons) for unit in ("item", "section", "file")
+    ]
+    assert sizes == [3, 2, 1]
+
+
+def test_pins():
+    text = "- a <!-- pin -->\n- b\n<!-- evalkit: pin -->\n- c\n- no force push\n- d\n\n"
+    home = home_of(text + "<!-- pin -->\n## Safety\n\n- e\n- f\n", pin=("force push",))
+    assert [x.wording for x in home.lessons if not x.pinned] == ["b", "d"]
+
+
+def test_wording_handles_scripts_without_spaces():
+    assert words("हिन्दी Café v1.2") == ["हिन्दी", "café", "v1.2"]
+    assert (
+        similarity("テストを実行する", "必ずテストを実行")
+        > 0.6
+        > similarity("テスト", "ログを出す")
+    )
+    assert list(Index(["Running tests", "Deploys"]).search("run the test")) == [0]

@@ -1,0 +1,154 @@
+from dataclasses import replace
+from datetime import date
+
+import pytest
+
+from evalkit.errors import EvalkitError
+from evalkit.homes.load import load_home
+from evalkit.workflows.add import add
+from evalkit.workflows.context import Context
+from evalkit.workflows.history import history
+from evalkit.workflows.learn import learn
+from evalkit.workflows.lessons import lessons
+from evalkit.workflows.run import run
+from evalkit.workflows.undo import undo
+from evalkit.workflows.upkeep import retrievals
+from tests.homes.samples import KINDS, encoded, holding, on_disk, write
+from tests.lifecycle.support import retire
+from tests.support import FACTS, IDLE, LOOKUP_AGENT, SERVER_PRICE, cli, lookup_tasks, make_project
+
+NEW = "Zeppelins need a mooring permit."
+MONTH = f"{date.today():%Y-%m}"
+
+
+@pytest.fixture
+def gtm(tmp_path):
+    return Context(write(tmp_path, KINDS["gtm"][0]))
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("hypothesis", [False, True])
+def test_a_lesson_enters_each_kind_and_leaves_no_trace(kind, hypothesis, tmp_path):
+    project = Context(write(tmp_path, KINDS[kind][0]))
+    before = project.load_home()
+    result = add(project, NEW, incident="ticket 7 (urgent), retired", hypothesis=hypothesis)
+    listed = {lesson.id: lesson for lesson in lessons(project).lessons}
+    assert listed.keys() == {*before.by_id, result.id}
+    assert listed[result.id].status == ("hypothesis" if hypothesis else "provisional")
+    assert NEW in listed[result.id].text
+    undo(project)
+    assert on_disk(tmp_path) == encoded(KINDS[kind][0])
+
+
+def test_no_incident_no_entry(gtm):
+    ran = cli(gtm.root, "add", NEW, "--json")
+    assert (ran.code, ran.json["outcome"]) == (1, "refused")
+    assert on_disk(gtm.root) == encoded(KINDS["gtm"][0])
+    assert not (gtm.root / ".evalkit").exists()
+
+
+def test_a_tag_cites_the_incident_but_cannot_validate(gtm):
+    add(gtm, f"{NEW} (Heard · port call · validated)", file="icp", section="Fit")
+    tag = f"(Heard · port call · {MONTH} · provisional)"
+    assert f"- {NEW} {tag}\n\n## Open hyp" in (gtm.root / "ICP.md").read_text()
+
+
+def test_a_duplicate_raises_the_count_and_date_once_an_incident(gtm):
+    outcomes = [add(gtm, "In spring, dairies buy", incident="call 9").outcome for _ in range(2)]
+    assert outcomes == ["reinforced", "known"]
+    tag = f"(Heard ×5 · calls · {MONTH} · internal · validated · last used 2026-10)"
+    assert holding(gtm.load_home(), "Dairies").text.endswith(tag)
+    add(gtm, "Breweries want audits.", incident="a survey", independent=True)
+    assert holding(gtm.load_home(), "Breweries").status == "validated"
+
+
+def test_a_contradiction_is_shown_and_settled_only_on_request(gtm):
+    refused = add(gtm, "Dairies never buy in spring.", incident="call 9")
+    assert (refused.exit_code, "Dairies buy in spring." in str(refused)) == (1, True)
+    add(gtm, "Dairies never buy in spring.", incident="call 9", replaces=refused.id)
+    assert "never" in holding(gtm.load_home(), "Dairies").text
+
+
+def test_an_incident_turns_a_hypothesis_into_a_lesson(gtm):
+    add(gtm, "Caterers behave like bakeries.", incident="deal 4")
+    assert holding(gtm.load_home(), "Caterers").status == "provisional"
+
+
+def test_caps_clients_and_past_harm_keep_a_lesson_out(gtm):
+    write(gtm.root, {"evalkit.toml": '[rules]\ncaps = {"ICP.md" = 4}\n[rules.clients.Globex]\n'})
+    assert "cap of 4" in add(gtm, NEW, incident="x", file="ICP.md").reason
+    assert "Globex" in add(gtm, "GLOBEX pays late.", incident="x").reason
+    retire(gtm.root, "Dairies")
+    assert "was retired" in add(gtm, "Dairies buy in spring.", incident="x").reason
+
+
+@pytest.mark.parametrize("file", ["../out.md", "/abs.md", "README.md", ".git/x.md", "run.sh"])
+def test_a_lesson_goes_only_where_it_would_be_read(gtm, file):
+    with pytest.raises(EvalkitError):
+        add(gtm, NEW, incident="x", file=file)
+    assert on_disk(gtm.root) == encoded(KINDS["gtm"][0])
+
+
+def test_undoing_one_addition_keeps_the_next_under_its_heading(tmp_path):
+    project = Context(write(tmp_path, {"CLAUDE.md": "## Never\n\n- force-push\n"}))
+    first = add(project, NEW, incident="a")
+    add(project, "Barges float.", incident="b")
+    undo(project, first.entry)
+    expected = "## Never\n\n- force-push\n\n## Lessons\n\n- Barges float.\n"
+    assert (tmp_path / "CLAUDE.md").read_text() == expected
+
+
+def test_trials_admit_only_a_gain(tmp_path, server):
+    project = make_project(tmp_path, lessons=FACTS[1:], agent=server.agent(), tables=SERVER_PRICE)
+    before = on_disk(tmp_path / "home")
+    idle = add(project, IDLE, incident="x", test=True)
+    assert (idle.exit_code, on_disk(tmp_path / "home")) == (1, before)
+    assert sum(IDLE in str(body) for body in server.bodies) * 2 == len(server.bodies)
+    assert add(project, FACTS[0], incident="x", test=True).outcome == "added"
+    assert FACTS[0] in project.load_home().render().text
+    last = history(project).entries[-1]
+    assert (last.status, last.grounds.trials > 48) == ("applied", True)
+    assert last.grounds.measured["success"]["estimate"] == pytest.approx(1 / 8)
+
+
+def with_dev_anvil():
+    tasks = lookup_tasks()
+    return [replace(tasks[0], split="dev"), replace(tasks[-1], split="dev"), *tasks[1:-1]]
+
+
+def test_learn_reads_dev_trials_only_and_cites_them(tmp_path):
+    project = make_project(tmp_path, lessons=FACTS[2:], tasks=with_dev_anvil())
+    run(project)  # the held-out beacon tasks fail too
+    [finding] = learn(project).findings
+    text = project.load_home().render().text
+    assert (finding.outcome, "vault0x" in text, "vault1x" in text) == ("added", True, False)
+    cited = project.store.rows("SELECT task_id FROM trials WHERE id = ?", [finding.trial])
+    assert cited == [("anvil-0",)]
+    assert finding.trial in history(project, finding.id).entries[0].grounds.incident
+    assert [again.outcome for again in learn(project).findings] == ["known"]
+
+
+def test_nothing_to_learn_is_an_answer(tmp_path):
+    assert "Nothing to learn" in str(learn(make_project(tmp_path, tasks=with_dev_anvil())))
+
+
+def test_mining_is_opt_in(tmp_path):
+    source = LOOKUP_AGENT.replace(
+        "def solve(request):",
+        f"def solve(request):\n    if 'pitfall:' in request.prompt: return 'Pitfall: {FACTS[0]}'",
+    )
+    project = make_project(tmp_path, lessons=FACTS[1:], tasks=with_dev_anvil(), source=source)
+    assert [finding.text for finding in learn(project, mine=True).findings] == [FACTS[0]]
+    assert not learn(project).findings
+
+
+def test_retrievals_count_as_usage(tmp_path):
+    project = make_project(tmp_path, top="top_k = 1")
+    run(project)
+    used = retrievals(project)
+    home = load_home(tmp_path / "home")
+    assert used
+    assert set(used) == {row[0] for row in project.store.rows(DELIVERED)} < set(home.by_id)
+
+
+DELIVERED = "SELECT DISTINCT unnest(lessons) FROM trials WHERE arm = 'home'"

@@ -1,0 +1,179 @@
+import subprocess
+import sys
+
+import pytest
+
+from evalkit.errors import InputError, Refused
+from evalkit.homes.build import build_home
+from evalkit.homes.edits import diff
+from evalkit.homes.load import load_home
+from evalkit.lifecycle.ledger import Grounds, read_ledger
+from evalkit.lifecycle.proposal import apply, revise
+from evalkit.lifecycle.rules import Rules
+from evalkit.workflows.context import Context
+from evalkit.workflows.history import history
+from evalkit.workflows.undo import undo
+from tests.homes.samples import KINDS, encoded, holding, on_disk, write
+from tests.lifecycle.support import proposed, retire, scored
+
+LIST = "# Notes\n\n- alpha\n- beta\n- gamma\n- delta\n"
+
+
+@pytest.fixture
+def gtm(tmp_path):
+    return load_home(write(tmp_path, KINDS["gtm"][0]))
+
+
+def ids(changes):
+    return [change.id for change in changes]
+
+
+def test_only_measurement_retires_and_age_asks_for_review(gtm):
+    proposal = proposed(gtm, scored(gtm, Dairies="harms", dawn="untested"))
+    assert ids(proposal.retire) == [holding(gtm, "Dairies").id]
+    assert set(ids(proposal.review)) == {
+        holding(gtm, x).id for x in ("Breweries", "hygiene", "dawn")
+    }
+    assert len(proposed(gtm, scored(gtm, dawn="untested"), untested=True).retire) == 1
+
+
+def test_a_helper_is_promoted_in_its_own_notation_whatever_its_age(gtm):
+    helpers = dict.fromkeys(["Breweries", "failed", "Waste", "hygiene", "Dairies"], "helps")
+    proposal = proposed(gtm, scored(gtm, **helpers))
+    after = revise(gtm, proposal)
+    assert not proposal.review
+    assert after.by_id.keys() == gtm.by_id.keys()
+    for written in (
+        "(Believed · wk of 2026-01-14 · validated · last used 2026-12)",
+        "2026-08→10 · internal · validated · last used 2026-12)",
+        "| Heard ×3 · replies · 2026-09 · validated · last used 2026-12 |",
+        "| Pilot | 2026-08 | validated | 2026-12 |",
+        "- **Last reviewed:** 2026-12-15",
+    ):
+        assert written in after.render().text
+    assert on_disk(gtm.root) == gtm.files
+
+
+def test_an_unreviewed_play_drops_to_working(gtm):
+    assert "+- **Status:** working" in diff(gtm, revise(gtm, proposed(gtm, {})))
+
+
+def test_over_a_cap_the_weakest_come_first(gtm):
+    proposal = proposed(gtm, scored(gtm, Breweries="helps"), Rules(caps={"icp.md": 3}))
+    assert [c.id for c in proposal.review if "cap" in c.reason] == [holding(gtm, "failed").id]
+
+
+def test_what_is_pinned_kept_or_the_last_of_its_kind_stays():
+    home = build_home({"a.md": b"- alpha <!-- pin -->\n- beta\n- gamma\n- delta\n"})
+    scores = scored(
+        home, alpha="harms", beta="inert", gamma=("redundant", {"redundant_with": ("x",)})
+    )
+    assert not proposed(home, scores, keep=[holding(home, "beta").id]).retire
+    with pytest.raises(Refused, match="pinned"):
+        proposed(home, {}, by_hand={"a.md:1": "because"})
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_each_lesson_of_each_kind_can_go_and_come_back(kind, tmp_path):
+    files, markers = KINDS[kind]
+    write(tmp_path, files)
+    for word in markers.split():
+        retire(tmp_path, word)
+        assert not any(word.encode() in content for content in on_disk(tmp_path).values())
+        assert len(load_home(tmp_path).lessons) == len(markers.split()) - 1
+        assert word in (tmp_path / ".evalkit/retired.md").read_text()
+        undo(Context(tmp_path))
+        assert on_disk(tmp_path) == encoded(files)
+
+
+def test_links_and_permissions_survive(tmp_path):
+    write(tmp_path, {"AGENTS.md": LIST, "skills/x/SKILL.md": "Run it.", "skills/x/go.sh": "true"})
+    (tmp_path / "CLAUDE.md").symlink_to("AGENTS.md")
+    (tmp_path / "skills/x/go.sh").chmod(0o755)
+    retire(tmp_path, "beta", "Run")
+    assert (tmp_path / "CLAUDE.md").is_symlink()
+    assert (tmp_path / "CLAUDE.md").read_text() == LIST.replace("- beta\n", "")
+    undo(Context(tmp_path))
+    assert (tmp_path / "skills/x/go.sh").stat().st_mode & 0o777 == 0o755
+
+
+def test_files_that_a_prune_made_alike_part_again(tmp_path):
+    files = {"AGENTS.md": LIST, "CLAUDE.md": LIST + "- extra\n"}
+    retire(write(tmp_path, files), "extra")
+    undo(Context(tmp_path))
+    assert on_disk(tmp_path) == encoded(files)
+
+
+def test_a_home_that_changed_meanwhile_is_not_written(gtm):
+    proposal = proposed(gtm, scored(gtm, Dairies="harms"))
+    write(gtm.root, {"VOICE.md": "- new\n"})
+    with pytest.raises(Refused, match="changed"):
+        apply(gtm, proposal, Grounds())
+    assert (gtm.root / "ICP.md").read_bytes() == gtm.files["ICP.md"]
+
+
+def test_an_older_entry_is_undone_after_other_edits(tmp_path):
+    first = retire(write(tmp_path, {"a.md": LIST}), "beta", loss=0.01)
+    retire(tmp_path, "gamma", loss=0.02)
+    write(tmp_path, {"a.md": "# Notes\r\n\r\n- new\r\n- alpha\r\n  - child\r\n- delta!\r\n"})
+    undo(Context(tmp_path), first.id)
+    expected = b"# Notes\r\n\r\n- new\r\n- alpha\r\n  - child\r\n- beta\r\n- delta!\r\n"
+    assert on_disk(tmp_path) == {"a.md": expected}
+    assert read_ledger(load_home(tmp_path)).loss == 0.02
+    told = history(Context(tmp_path), first.changes[0].id)
+    assert [(e.action, e.status) for e in told.entries] == [
+        ("prune", "undone"),
+        ("undo", "applied"),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("text", "why"), [("- other\n", "all changed"), (LIST + "- x\n", "already")]
+)
+def test_a_conflict_is_explained_and_nothing_is_written(tmp_path, text, why):
+    retire(write(tmp_path, {"a.md": LIST}), "beta")
+    with pytest.raises(Refused, match=why):
+        undo(Context(write(tmp_path, {"a.md": text})))
+    assert (tmp_path / "a.md").read_text() == text
+
+
+@pytest.mark.parametrize(("line", "why"), [('{"format": 2}', "newer"), ("<<<<<<< HEAD", "damaged")])
+def test_an_unreadable_ledger_is_refused(gtm, line, why):
+    write(gtm.root, {".evalkit/ledger.jsonl": line})
+    with pytest.raises(InputError, match=f"ledger.jsonl:1: .*{why}"):
+        read_ledger(gtm)
+
+
+# Dies at the nth change to a file or folder.
+DYING = """
+import os, sys
+from pathlib import Path
+from tests.lifecycle.support import retire
+import filelock, markdown_it
+
+def die(event, details):
+    global left
+    if event in ("os.rename", "os.remove", "os.rmdir", "os.mkdir", "os.chmod"):
+        if (left := left - 1) < 0:
+            os._exit(9)
+
+for left, folder in enumerate(sys.argv[1:]):
+    if not os.fork():
+        sys.addaudithook(die)
+        retire(Path(folder), "Dairies", "Waste", "Extract")
+        os._exit(0)
+    print(os.waitstatus_to_exitcode(os.wait()[1]))
+"""
+
+
+def test_a_kill_at_any_step_leaves_the_old_home_or_the_new(tmp_path):
+    files = encoded(KINDS["gtm"][0] | KINDS["skills"][0])
+    folders = [write(tmp_path / str(step), files) for step in range(45)]
+    codes = subprocess.check_output([sys.executable, "-c", DYING, *folders], text=True).split()
+    assert (codes[0], codes[-1]) == ("9", "0")
+    new, outcomes = on_disk(folders[-1]), set()
+    for folder in folders:
+        entries = len(read_ledger(load_home(folder)).entries)
+        assert on_disk(folder) == (new if entries else files)
+        outcomes.add(entries)
+    assert outcomes == {0, 1}
