@@ -20,13 +20,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
-import importlib  # TEMP
-
-for _name in ("present", "prepare", "measure", "daily", "lifecycle"):  # TEMP
-    try:
-        module = importlib.import_module(f"evalkit.cli.{_name}")
-    except ModuleNotFoundError:
-        continue
+for module in (present, prepare, measure, daily, lifecycle):
     for name, command in module.COMMANDS.items():
         app.command(name)(command)
 

@@ -9,6 +9,7 @@ from evalkit.errors import InputError
 @dataclass
 class Budget:
     limit: float | None = None
+    trials_left: float = math.inf
     dearest: float = 0.0  # the highest cost of a trial in this call, or near it in earlier ones
     seen: int = 0  # how many known costs that is the highest of
     guess: float = 0.0  # the least that a trial could cost, until one is known
@@ -37,6 +38,8 @@ class Budget:
         return limit - self.known - (self.unpriced + self.lost) * self.reserve
 
     def allows(self, trials: int, in_flight: int = 0) -> bool:
+        if trials + in_flight > self.trials_left:
+            return False
         if self.limit is None:
             return True
         if not self.seen:

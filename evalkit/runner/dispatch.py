@@ -75,6 +75,7 @@ class Dispatcher:
         try:
             outcome = await self._executor.perform(order)
             self._budget.charge(outcome.billed, is_trial=outcome.stop is not None)
+            self._budget.trials_left -= 1
             self._record(order, outcome)
             if outcome.fatal:
                 raise AgentUnavailable(outcome.error)

@@ -1,7 +1,7 @@
 """The trials behind the lesson scores, in the order that they were planned."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from evalkit.store.database import Store
@@ -74,8 +74,12 @@ def history_mark(store: Store, agent: str, until: str) -> list[int]:
     return list(row)
 
 
-def has_rounds(store: Store) -> bool:
-    return bool(store.rows("SELECT 1 FROM rounds LIMIT 1"))
+def has_lesson_evidence(store: Store) -> bool:
+    return bool(
+        store.rows(
+            "SELECT 1 FROM rounds UNION ALL SELECT 1 FROM tries WHERE len(opened) > 0 LIMIT 1"
+        )
+    )
 
 
 def drawn_trials(store: Store, series: Series, fingerprints: Mapping[str, str]) -> tuple[int, int]:
@@ -88,6 +92,18 @@ def drawn_trials(store: Store, series: Series, fingerprints: Mapping[str, str]) 
         _parameters(series, fingerprints),
     )
     return valid, total - valid
+
+
+def openings(store: Store, series: Series, skills: Sequence[str]) -> dict[str, tuple[int, int]]:
+    """For each skill: in how many trials the agent opened it, and in how many it could have."""
+    found = store.rows(
+        """SELECT skill, count(*) FILTER (list_contains(opened, skill)), count(*) FROM (
+            SELECT opened, unnest(list_intersect(lessons, ?::VARCHAR[])) AS skill FROM trials
+            WHERE agent = ? AND coalesce(model = ?, true) AND stop IS NOT NULL
+        ) GROUP BY skill""",
+        [list(skills), series.agent, series.model],
+    )
+    return {skill: (opened, offered) for skill, opened, offered in found}
 
 
 def cached_shares(store: Store, series: Series) -> tuple[float, float]:

@@ -34,7 +34,8 @@ def series_of(store: Store, agent: str) -> Series:
         SELECT any_value(name), count(*), count(cost), avg(cost + grader_cost),
             quantile_disc(cost + grader_cost, 0.99)
         FROM tries, latest
-        WHERE agent = $agent AND stop IS NOT NULL AND coalesce(model = name, true)""",
+        WHERE agent = $agent AND stop IS NOT NULL AND coalesce(model = name, true)
+            AND (lineup IS NOT NULL OR plan NOT IN ('draft', 'doctor'))""",
         {"agent": agent},
     )
     return Series(agent, *row)

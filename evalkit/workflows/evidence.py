@@ -51,11 +51,17 @@ class Evidence:
         self._catch_up()
 
     def scored(self) -> Scored:
-        valid, stale = stored.drawn_trials(self.study.store, self.series, self.fingerprints)
-        probes = read_probes(self.study)
+        study = self.study
+        skills = [lesson.id for lesson in study.home.lessons if lesson.kind == "skill"]
+        # Only the coding agents tell what they opened.
+        watched = skills and study.settings.kind in ("claude-code", "codex", "gemini", "opencode")
+        with study.store.connect():
+            valid, stale = stored.drawn_trials(study.store, self.series, self.fingerprints)
+            opened = stored.openings(study.store, self.series, skills) if watched else {}
+            probes = read_probes(study)
         if not valid:
-            return Scored(stale=stale, probes=probes)
-        return Scored(self.experiment.scores(), self.experiment.trials, stale, probes)
+            return Scored(stale=stale, probes=probes, opened=opened)
+        return Scored(self.experiment.scores(), self.experiment.trials, stale, probes, opened)
 
     def learn(self, drawn: Round, results: Sequence[Result]) -> None:
         """`results` are those of the draws that were launched; `repeat` is a draw's place."""

@@ -28,6 +28,7 @@ class Scored:
     trials: int = 0
     stale: int = 0  # trials of another agent, model, grader or wording of a task
     probes: Mapping[str, "Probed"] = field(default_factory=dict)
+    opened: Mapping[str, tuple[int, int]] = field(default_factory=dict)  # skills: in k of n trials
 
 
 @dataclass(frozen=True)
@@ -37,6 +38,7 @@ class Lessons(Result):
     trials: int
     stale: int
     probes: Mapping[str, "Probed"]
+    opened: Mapping[str, tuple[int, int]]
     spent: float | None = 0.0
     notes: tuple[str, ...] = ()
 
@@ -52,7 +54,7 @@ class Lessons(Result):
         return [
             {name: getattr(lesson, name) for name in names}
             | plain(self.scores.get(lesson.id, _UNSCORED))
-            | {"probe": plain(self.probes.get(lesson.id))}
+            | plain({"probe": self.probes.get(lesson.id), "opened": self.opened.get(lesson.id)})
             for lesson in self.lessons
         ]
 
@@ -81,7 +83,7 @@ class Lessons(Result):
 
     def _plain_table(self) -> Table:
         rows = [
-            [x.id, _place(x), str(x.tokens), _status(x), excerpt(x.wording, 110)]
+            [x.id, _place(x), str(x.tokens), _status(x), excerpt(x.wording, 110) + self._asides(x)]
             for x in self.lessons
         ]
         return Table(["id", "where", "tokens", "status", "lesson"], rows, wide=["lesson"])
@@ -95,19 +97,22 @@ class Lessons(Result):
             text = excerpt(lesson.wording, 110) + (" (pinned)" if lesson.pinned else "")
             if score.redundant_with or score.overrides or score.needs:
                 text += f"\n↳ {score.reason}"
-            if lesson.id in self.probes:
-                text += f"\n↳ {self.probes[lesson.id]}"
             rows.append(
                 [
                     lesson.id,
                     Line(score.verdict, _STYLES.get(score.verdict, "")),
                     f"{points(change.estimate)} ({points(change.low)} to {points(change.high)})",
                     *([dollars(score.contribution.estimate, signed=True)] if priced else []),
-                    text,
+                    text + self._asides(lesson),
                 ]
             )
         columns = ["id", "verdict", "success, points", *(["net"] if priced else []), "lesson"]
         return Table(columns, rows, wide=["lesson"])
+
+    def _asides(self, lesson: Lesson) -> str:
+        probed, opened = self.probes.get(lesson.id), self.opened.get(lesson.id)
+        asides = [probed, opened and "opened in {} of {} trials".format(*opened)]
+        return "".join(f"\n↳ {aside}" for aside in asides if aside)
 
     def _rank(self, lesson: Lesson) -> tuple[int, float]:
         score = self.scores[lesson.id]
@@ -127,9 +132,9 @@ def current_scores(project: Context) -> Scored:
         return Scored()
     if not (project.config.agent and project.config.set and project.store.exists):
         return Scored()
-    from evalkit.store.rounds import has_rounds
+    from evalkit.store.rounds import has_lesson_evidence
 
-    if not has_rounds(project.store):
+    if not has_lesson_evidence(project.store):
         return Scored()
     from evalkit.workflows.evidence import Evidence
     from evalkit.workflows.study import Study

@@ -21,6 +21,7 @@ from evalkit.workflows.prune_check import Checked, Checker
 from evalkit.workflows.session import Session
 from evalkit.workflows.study import Study
 from evalkit.workflows.tariff import Tariff
+from evalkit.workflows.upkeep import retrievals
 
 _DIFF_STYLES = {"+": "green", "-": "red", "@": "dim"}
 
@@ -78,17 +79,19 @@ def prune(
     apply: bool = False,
     untested: bool = False,
     budget: float | None = None,
+    trials: int | None = None,
     seed: int = 0,
     dry_run: bool = False,
 ) -> Prune | Forecast:
     """Propose what to retire. `apply` tests the pruned home and writes it only if it passes.
 
     `ids` with a `reason` retire just those lessons, on the user's word and without a test.
+    `budget` and `trials` limit the test.
     """
     if bool(ids) != bool(reason):
         raise InputError("To retire by hand, give both the lesson's id and --reason.")
     home = project.load_home()
-    ledger = read_ledger(home)
+    ledger, used = read_ledger(home), retrievals(project)
     scored = Scored() if ids else current_scores(project)
     study = Study(project) if scored.scores else None
     rate = Tariff.of(study, study.series()).input if study else None
@@ -102,6 +105,7 @@ def prune(
             ledger,
             untested=untested,
             keep=keep,
+            used=used,
             by_hand=dict.fromkeys(ids, reason or ""),
         )
         return replace(found, review=(), updates=()) if ids else _with_probes(found, home, scored)
@@ -116,7 +120,7 @@ def prune(
     grounds, outcome = Grounds(incident=reason, trials=scored.trials), {}
     if study and proposal.retire:
         study.home = home
-        with Session(study, "check", budget=budget, seed=seed) as session:
+        with Session(study, "check", budget=budget, trials=trials, seed=seed) as session:
             session.regrade(study.tasks)
             checker = Checker(session, scored.scores, max(0.0, study.config.margin - ledger.loss))
             proposal, checked = _until_it_passes(checker, home, propose, keep)

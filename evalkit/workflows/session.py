@@ -3,6 +3,7 @@
 import asyncio
 import itertools
 import logging
+import math
 import os
 import sys
 from collections.abc import Callable, Coroutine, Iterable, Iterator, Mapping, Sequence
@@ -38,11 +39,17 @@ class Session:
     """A context manager. The agent starts, and the run is recorded, only if something is bought."""
 
     def __init__(
-        self, study: Study, plan: str, *, budget: float | None = None, seed: int = 0
+        self,
+        study: Study,
+        plan: str,
+        *,
+        budget: float | None = None,
+        trials: int | None = None,
+        seed: int = 0,
     ) -> None:
         self.study, self.plan, self.seed = study, plan, seed
         self.id = os.urandom(6).hex()
-        self.budget = Budget(budget)
+        self.budget = Budget(budget, math.inf if trials is None else trials)
         self.bought = 0
         self.out_of_budget = False
         self.last_error: str | None = None

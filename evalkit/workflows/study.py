@@ -81,7 +81,7 @@ class Study:
     def agent_id(self) -> str:
         identity = self.settings.identity()
         try:
-            return digest(identity, self.agent_version)
+            return digest(identity, self.agent_version, self.config.lessons.client)
         except AgentUnavailable:
             # Old evidence can be read on a machine that lacks the agent.
             if self.store.exists and (known := trials.last_agent(self.store, identity)):

@@ -201,5 +201,7 @@ def test_a_lesson_is_retired_by_hand_with_no_project(tmp_path):
 
 def test_shuffling_varies_the_order(tmp_path, server):
     ablate(make_project(tmp_path, lessons=HOME, agent=server.agent()), trials=80, shuffle=True)
-    both = [text for text in map(json.dumps, server.bodies) if FACTS[2] in text and FACTS[3] in text]
+    both = [
+        text for text in map(json.dumps, server.bodies) if FACTS[2] in text and FACTS[3] in text
+    ]
     assert {text.index(FACTS[2]) < text.index(FACTS[3]) for text in both} == {True, False}
