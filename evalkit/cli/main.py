@@ -10,6 +10,7 @@ from typing import Annotated
 import typer
 
 from evalkit import __version__
+from evalkit.cli import daily, lifecycle, measure, prepare, present
 from evalkit.display import printable
 from evalkit.errors import EvalkitError
 

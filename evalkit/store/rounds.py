@@ -75,11 +75,8 @@ def history_mark(store: Store, agent: str, until: str) -> list[int]:
 
 
 def has_lesson_evidence(store: Store) -> bool:
-    return bool(
-        store.rows(
-            "SELECT 1 FROM rounds UNION ALL SELECT 1 FROM tries WHERE len(opened) > 0 LIMIT 1"
-        )
-    )
+    query = "SELECT 1 FROM rounds UNION ALL SELECT 1 FROM tries WHERE len(opened) > 0 LIMIT 1"
+    return bool(store.rows(query))
 
 
 def drawn_trials(store: Store, series: Series, fingerprints: Mapping[str, str]) -> tuple[int, int]:

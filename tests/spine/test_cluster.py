@@ -78,7 +78,7 @@ def test_files_and_repositories_reach_the_workers(tmp_path, cluster):
         task,
         replace(task, id="repo", repo=str(tmp_path / "repo"), commit=commit.decode().strip()),
     ]
-    source = "def solve(request): return ' '.join(sorted(p.name for p in request.workspace.glob('*.txt')))"
+    source = "def solve(r): return ' '.join(sorted(p.name for p in r.workspace.glob('*.txt')))"
     project = on(cluster, make_project(tmp_path / "project", tasks=tasks, source=source))
     run(project)
     rows = sql(project, "select distinct task_id, output, success from trials order by 1").values
