@@ -79,7 +79,7 @@ WORLDS = {
 def t_intervals(sample: PairedSample) -> np.ndarray:
     """The paired t-interval over groups, for success, cost and net: rows of (low, high)."""
     gain, extra = np.diff(sample.success)[:, 0], np.diff(sample.cost)[:, 0]
-    group = sample.group[sample.task]
+    group = np.unique(sample.group[sample.task], return_inverse=True)[1]
     groups, rows = group.max() + 1, []
     for change in (gain, extra, gain - extra):
         totals = np.bincount(group, change - change.mean())
@@ -120,7 +120,7 @@ def misses(world: World, tasks: int, found: dict[str, np.ndarray]) -> list[str]:
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--draws", type=int, default=2000)
+    parser.add_argument("--draws", type=int, default=4000)
     draws, failed = parser.parse_args().draws, False
     print("Each triple is success, cost, net.")
     print(f"{'world':17} tasks  {'coverage %':16} {'t coverage %':16} {'width over t':16} called %")

@@ -27,6 +27,8 @@ TABLES = {
     "reprices": "id VARCHAR, started_at TIMESTAMP, source VARCHAR, rates DOUBLE[]",
     "imported": """id VARCHAR, started_at TIMESTAMP, file VARCHAR, line INTEGER, task_id VARCHAR,
         arm VARCHAR, task_group VARCHAR, success DOUBLE, cost DOUBLE, error VARCHAR""",
+    "imports": """id VARCHAR, started_at TIMESTAMP, source VARCHAR, baseline VARCHAR,
+        value DOUBLE, trials VARCHAR[]""",
     "nights": """id VARCHAR, started_at TIMESTAMP, number INTEGER, snapshot VARCHAR,
         memory VARCHAR, agent VARCHAR, model VARCHAR, set_name VARCHAR, set_hash VARCHAR,
         since DOUBLE, verdict VARCHAR, regression BOOLEAN, tasks INTEGER, pairs INTEGER,

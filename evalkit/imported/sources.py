@@ -1,0 +1,92 @@
+"""Tables, Inspect logs, Harbor jobs and skill-creator benchmarks, all as rows of text."""
+
+from collections.abc import Collection, Iterable, Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from evalkit.errors import InputError
+from evalkit.imported.inspect_logs import inspect_cells, read_eval
+from evalkit.tasksets.documents import format_of, read_document
+from evalkit.tasksets.tables import Row, column_name, read_table, rows_of
+
+_AGENTS_OWN = ("AgentTimeoutError", "NonZeroAgentExitCodeError")  # failures, not outages
+
+
+class Source(NamedTuple):
+    path: Path
+    name: str  # of the file, or of a Harbor trial's job
+    rows: list[Row]
+
+
+def read_sources(paths: Iterable[Path], known: Collection[str]) -> list[Source]:
+    return [_read(file, known) for path in paths for file in _files(path)]
+
+
+def _files(path: Path) -> list[Path]:
+    if not path.exists():
+        raise InputError("no such file or folder", path)
+    if not path.is_dir():
+        return [path]
+    # A Harbor job has a result.json of its own, above those of its trials.
+    results = [file for depth in range(3) for file in path.glob("*/" * depth + "result.json")]
+    jobs = {file.parent.parent for file in results}
+    trials = [file for file in results if file.parent not in jobs]
+    logs = [*path.glob("*.eval"), *path.glob("????-??-??T*.json"), *path.glob("benchmark.json")]
+    if not trials + logs:
+        raise InputError("holds no Inspect log, Harbor result.json or benchmark.json", path)
+    return sorted(trials + logs)
+
+
+def _read(path: Path, known: Collection[str]) -> Source:
+    kind, name = format_of(path), Path(path.name.removesuffix(".gz")).stem
+    if kind not in (".eval", ".json"):
+        return Source(path, name, read_table(path, known))
+    document = read_eval(path) if kind == ".eval" else read_document(path)
+    keys = set(document) if isinstance(document, dict) else set()
+    try:
+        if {"eval", "status"} <= keys:
+            return Source(path, name, _rows(inspect_cells(document)))
+        if {"task_name", "trial_name"} <= keys or {"task_name", "verifier_result"} <= keys:
+            return Source(path, path.resolve().parent.parent.name, _rows([_harbor(document, path)]))
+        if "n_total_trials" in keys:
+            raise InputError("this is a Harbor job's summary; give the job's folder", path)
+        rows = rows_of(document, path, known)
+        if rows and {"eval_id", "configuration", "result"} <= rows[0].cells.keys():
+            rows = _rows(_skill_creator(rows))
+    except (KeyError, TypeError, AttributeError, ValueError) as error:
+        raise InputError(f"is not laid out as its tool writes it: {error!r}", path) from None
+    return Source(path, name, rows)
+
+
+def _rows(records: Iterable[dict[str, Any]]) -> list[Row]:
+    return [
+        Row(None, {name: str(value) for name, value in cells.items() if value not in (None, "")})
+        for cells in records
+    ]
+
+
+def _harbor(trial: dict[str, Any], path: Path) -> dict[str, Any]:
+    rewards = (trial.get("verifier_result") or {}).get("rewards") or {}
+    fault = (trial.get("exception_info") or {}).get("exception_type")
+    agent = trial.get("agent_info") or {}
+    reward = rewards.get("reward", next(iter(rewards.values()), None))
+    return {
+        **{column_name(name): value for name, value in rewards.items()},
+        "task": trial["task_name"],
+        "success": 0 if reward is None and fault in _AGENTS_OWN else reward,
+        "cost": (trial.get("agent_result") or {}).get("cost_usd"),
+        "error": fault if reward is None and fault not in _AGENTS_OWN else None,
+        "agent": agent.get("name"),
+        "model": (agent.get("model_info") or {}).get("name"),
+        "_id": trial.get("id") or path.resolve(),
+    }
+
+
+def _skill_creator(runs: list[Row]) -> Iterator[dict[str, Any]]:
+    for _, run in runs:
+        yield {
+            "task": run["eval_id"],
+            "arm": run["configuration"],
+            "repeat": run.get("run_number"),
+            "success": run["result"].get("pass_rate"),
+        }

@@ -1,0 +1,194 @@
+"""Rows from any source as trials: which column is which, and what its values mean."""
+
+import json
+import math
+import re
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from evalkit.errors import InputError
+from evalkit.files import digest
+from evalkit.imported.sources import Source
+from evalkit.tasksets.tables import Row, column_name
+
+USUAL_NAMES = {
+    "task": ("task", "task_id", "task_name", "instance_id", "sample_id", "eval_id", "id"),
+    "arm": ("arm", "strategy", "condition", "configuration", "variant", "treatment"),
+    "success": ("success", "passed", "task_passed", "pass", "resolved", "correct", "score"),
+    "cost": ("cost", "cost_usd", "total_cost", "total_cost_usd"),
+    "group": ("group",),
+}
+_SCORES = {
+    **dict.fromkeys(("true", "t", "yes", "y", "pass", "passed", "success", "correct", "c"), 1.0),
+    **dict.fromkeys(("false", "f", "no", "n", "fail", "failed", "failure", "incorrect", "i"), 0.0),
+    **dict.fromkeys(("timeout", "timed out"), 0.0),
+    "p": 0.5,  # Inspect's partial credit
+}
+_BLANKS = ("", "na", "n/a", "#n/a", "nan", "null", "none", "-", "error")
+_THOUSANDS = re.compile(r"[1-9]\d{0,2}(,\d{3})+(\.\d*)?")
+
+
+class Trial(NamedTuple):
+    id: str
+    file: str
+    line: int | None
+    task_id: str
+    arm: str
+    task_group: str | None
+    success: float | None  # None is missing data
+    cost: float | None
+    error: str | None
+
+
+def read_trials(
+    sources: Sequence[Source], baseline: str, columns: Mapping[str, str], where: Mapping[str, str]
+) -> tuple[list[Trial], list[str]]:
+    """The trials, with the baseline's arm spelt as given, and notes for the user."""
+    rows = _selected(_distinct(sources), where)
+    names = {role: _column(role, columns.get(role), rows) for role in USUAL_NAMES}
+    arm = names["arm"] = _arm_column(names["arm"], baseline, rows)
+    mixed = [name for name in ("eval", "agent", "model") if _varies_within(arm, name, rows)]
+    spellings = {baseline.strip().casefold(): baseline}
+    trials = []
+    for key, source, row in rows:
+        cells = {role: _cell(row, name) for role, name in names.items()}
+        try:
+            if empty := [role for role in ("task", "arm") if not cells[role]]:
+                raise ValueError(f"the {empty[0]} is empty")
+            success, cost = _success(cells["success"]), _cost(cells["cost"])
+        except ValueError as problem:
+            raise InputError(str(problem), source.path, row.line) from None
+        task = f"{_cell(row, 'eval')}/{cells['task']}" if "eval" in mixed else cells["task"]
+        label = spellings.setdefault(cells["arm"].casefold(), cells["arm"])
+        error = (_cell(row, "error") or "no result") if success is None else None
+        group = cells["group"] or None
+        read = task, label, group, success, cost, error
+        trials.append(Trial(digest(key, read), source.name, row.line, *read))
+    notes = [
+        f"The rows mix several values of `{name}`, which are pooled. To take one: --where {name}=…"
+        for name in mixed
+    ]
+    return trials, notes
+
+
+Rows = list[tuple[str, Source, Row]]
+
+
+def _distinct(sources: Sequence[Source]) -> Rows:
+    """Every row with an id, leaving out second copies of a file or of a tool's own trial id."""
+    rows: dict[str, tuple[str, Source, Row]] = {}
+    copies: set[tuple[str, str]] = set()
+    for source in sources:
+        texts = [json.dumps(row.cells, sort_keys=True) for row in source.rows]
+        # Where the file's name is the arm, equal content may be equal results.
+        has_arm = any(name in row.cells for row in source.rows[:1] for name in USUAL_NAMES["arm"])
+        named = "" if has_arm else source.name
+        if (content := (digest(sorted(texts)), named)) in copies:
+            continue
+        copies.add(content)
+        seen: Counter[str] = Counter()
+        for text, row in zip(texts, source.rows, strict=True):
+            seen[text] += 1
+            own_id = row.cells.pop("_id", None)
+            key = digest(own_id) if own_id else digest(content, text, seen[text])
+            row.cells.setdefault("file", source.name)
+            rows[key] = key, source, row
+    if not rows:
+        raise InputError("holds no results", sources[0].path)
+    return list(rows.values())
+
+
+def _selected(rows: Rows, where: Mapping[str, str]) -> Rows:
+    for header, wanted in where.items():
+        name = _column("where", header, rows)
+        kept = [each for each in rows if _cell(each[2], name).casefold() == wanted.casefold()]
+        if not kept:
+            problem = f"no row has {header}={wanted}; it has {_values(name, rows)}"
+            raise InputError(problem, rows[0][1].path)
+        rows = kept
+    return rows
+
+
+def _column(role: str, given: str | None, rows: Rows) -> str | None:
+    present = _present(rows)
+    usual = [column_name(given)] if given else USUAL_NAMES[role]
+    found = [name for name in usual if name in present]
+    if len(found) > 1 and found[0] != role and role == "success":
+        problem = f"{' and '.join(found)} could each be the success; choose with --success"
+        raise InputError(problem, rows[0][1].path)
+    if not found and (given or role in ("task", "success")):
+        advice = "" if given else f" Name it with --{role}."
+        problem = f"has no column `{given or role}`, only {', '.join(present)}.{advice}"
+        raise InputError(problem, rows[0][1].path)
+    return found[0] if found else None
+
+
+def _arm_column(usual: str | None, baseline: str, rows: Rows) -> str:
+    """The arm's column, or else whichever holds the baseline, such as a model or a file's name."""
+    others = [name for name in _present(rows) if name not in ("task", "success", "cost", "repeat")]
+    candidates = [usual] if usual else others
+    values = {name: {_cell(row, name).casefold() for *_, row in rows} for name in candidates}
+    varied = [name for name in candidates if len(values[name]) > 1]
+    for name in varied:
+        if baseline.strip().casefold() in values[name]:
+            return name
+    if not varied:
+        problem = "has results for only one arm; a comparison needs two"
+    elif usual:
+        problem = f"has no arm named {baseline!r}; its arms are {_values(usual, rows)}"
+    else:
+        choices = "; ".join(f"{name}: {_values(name, rows)}" for name in varied)
+        problem = f"has no `arm` column, and {baseline!r} is in no other. They hold {choices}"
+    raise InputError(problem, rows[0][1].path)
+
+
+def _varies_within(arm: str, name: str, rows: Rows) -> bool:
+    values = defaultdict(set)
+    for *_, row in rows:
+        if name in row.cells:
+            values[_cell(row, arm)].add(_cell(row, name))
+    return any(len(found) > 1 for found in values.values())
+
+
+def _present(rows: Rows) -> list[str]:
+    return list(dict.fromkeys(name for *_, row in rows for name in row.cells))
+
+
+def _values(name: str | None, rows: Rows) -> str:
+    values = list(dict.fromkeys(_cell(row, name) for *_, row in rows))
+    return ", ".join(values[:8]) + (", …" if len(values) > 8 else "")
+
+
+def _cell(row: Row, name: str | None) -> str:
+    return str(row.cells.get(name or "", "")).strip()
+
+
+def _success(text: str) -> float | None:
+    word = text.casefold()
+    if word in _BLANKS or word in _SCORES:
+        return _SCORES.get(word)
+    score = _number(word.removesuffix("%")) / (100 if word.endswith("%") else 1)
+    if not 0 <= score <= 1:
+        raise ValueError(f"success is {text!r}; use 1 or 0, true or false, or a score from 0 to 1")
+    return score
+
+
+def _cost(text: str) -> float | None:
+    if text.casefold() in _BLANKS:
+        return None
+    amount = text.casefold().removesuffix("usd").removeprefix("us").strip("$ ")
+    if _THOUSANDS.fullmatch(amount):
+        if "." not in amount:
+            raise ValueError(f"the comma in the cost {text!r} could mark decimals or thousands")
+        amount = amount.replace(",", "")
+    if not 0 <= (cost := _number(amount)) < 1e12:
+        raise ValueError(f"cost is {text!r}; use dollars, zero or more, or leave it empty")
+    return cost
+
+
+def _number(text: str) -> float:
+    try:
+        return float(text.replace(",", "."))
+    except ValueError:
+        return math.nan

@@ -1,0 +1,193 @@
+"""`nightly`: spend a night's budget on the open questions, then audit, prune and report."""
+
+import logging
+import os
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import astuple, replace
+from typing import Literal
+
+import filelock
+
+from evalkit.errors import InputError
+from evalkit.homes.snapshots import save_snapshot
+from evalkit.store.nights import Night, read_nights
+from evalkit.tasksets.leaks import find_leaks
+from evalkit.workflows.ablate import ablate
+from evalkit.workflows.allowance import Allowance
+from evalkit.workflows.audit import audit
+from evalkit.workflows.comparison import Comparison
+from evalkit.workflows.context import Context
+from evalkit.workflows.forecast import Forecast
+from evalkit.workflows.lessons import current_scores
+from evalkit.workflows.news import with_news
+from evalkit.workflows.night_result import NightlyResult, across_homes
+from evalkit.workflows.prune import Prune, prune
+from evalkit.workflows.questions import Questions
+from evalkit.workflows.report import report
+from evalkit.workflows.study import Study
+
+log = logging.getLogger("evalkit")
+PAIRED_SHARE, RESERVE_SHARE = 0.5, 0.1  # of a night, while lessons are open too
+
+
+def nightly(
+    project: Context,
+    *,
+    budget: float | None = None,
+    trials: int | None = None,
+    apply: bool = False,
+    fail_on: Literal["hurts", "regression"] | None = None,
+    seed: int = 0,
+    dry_run: bool = False,
+) -> NightlyResult | Forecast:
+    """Add a night's trials to the evidence, within `budget` dollars and `trials` trials.
+
+    With neither, it buys at most four trials a task. Only `apply` changes the home. `fail_on` sets
+    the result's `exit_code`.
+    """
+    if fail_on not in (None, "hurts", "regression"):
+        raise InputError("--fail-on takes hurts or regression.")
+    if dry_run:
+        study = Study(project)
+        size = len(study.home.render().text) / 2 + len(study.tasks[0].prompt)
+        cap = Allowance(study, budget, trials, seed).cap
+        return Forecast.of(study, cap, size, budget, at_most=True)
+    project.require_config()
+    with _one_at_a_time(project) as overlapped:
+        study = Study(project)
+        if not study.home.lessons:
+            raise InputError("no lessons here, so there is nothing to measure", project.home_path)
+        save_snapshot(study.home, project.snapshots)
+        night = _Night(study, budget, trials, seed, gate=fail_on == "regression")
+        # The call that was under way has spent tonight's budget, so this one only reads.
+        result = night.look() if overlapped else night.run(apply=apply)
+    failures = {"hurts": result.verdict == "hurts", "regression": result.regression}
+    return replace(result, failed=failures.get(fail_on or "", False))
+
+
+@contextmanager
+def _one_at_a_time(project: Context) -> Iterator[bool]:
+    """Gives whether another `nightly` had to finish first."""
+    spending = project.spending_lock
+    lock = filelock.FileLock(project.store.cache / "nightly.lock")
+    try:
+        held, overlapped = lock.acquire(blocking=False), False
+    except filelock.Timeout:
+        log.warning("Another nightly is running here. Waiting for its result.")
+        held, overlapped = lock.acquire(), True
+    with held, spending:
+        yield overlapped
+
+
+class _Night:
+    def __init__(
+        self, study: Study, budget: float | None, trials: int | None, seed: int, *, gate: bool
+    ) -> None:
+        self._study, self._project, self._seed = study, study.project, seed
+        self._earlier = read_nights(study.store)
+        self._number = len(self._earlier) + 1
+        # A seed that came back on a later night would repeat this one's luck.
+        self._allowance = Allowance(study, budget, trials, seed * 100_003 + self._number)
+        with self._allowance.session() as session:
+            session.regrade([task for task in study.frozen.tasks if task.split != "dev"])
+        self._questions = Questions(study, self._earlier, self._allowance.began, gate=gate)
+
+    def run(self, *, apply: bool) -> NightlyResult:
+        """The paired questions get their share, then a prune's check, then the lessons."""
+        allowance, questions = self._allowance, self._questions
+        with allowance.session() as session:
+            questions.check_drift(session, allowance.room(PAIRED_SHARE))
+            questions.ask(session, allowance.room(PAIRED_SHARE))
+            questions.watch_reserve(session, allowance.room(allowance.used + RESERVE_SHARE))
+        verdicts, pruned = self._verdicts(), None
+        if apply and self._prune().retire:
+            pruned = self._prune(apply=True)
+        if not (pruned and pruned.applied):
+            self._ablate()
+            with allowance.session() as session:
+                questions.ask(session, allowance.room(1.0))
+            questions.look_for_drift()
+            verdicts = self._verdicts()
+        pruned = pruned or self._prune(apply=apply)
+        headline = questions.home.comparison()
+        night = with_news(self._record(headline, verdicts), self._earlier, questions, pruned)
+        self._study.store.add("nights", [night.row()])
+        notes = list(allowance.notes)
+        if not night.bought and not questions.home.settled:
+            notes.append("The limits allow no pair of trials, so nothing was bought.")
+        return self._result(night, headline, pruned, notes)
+
+    def look(self) -> NightlyResult:
+        headline = self._questions.home.comparison()
+        night = self._earlier[-1] if self._earlier else self._record(headline, self._verdicts())
+        notes = ["Another nightly was running, so this one bought nothing."]
+        night = replace(night, bought=0, spent=0.0)
+        return self._result(night, headline, self._prune(), notes)
+
+    def _ablate(self) -> None:
+        allowance = self._allowance
+        if allowance.trials_left and allowance.budget.allows(1):
+            trials, dollars = allowance.trials_left, allowance.dollars_left
+            scored = ablate(self._project, trials=trials, budget=dollars, seed=self._seed)
+            allowance.budget.charge(scored.spent, is_trial=False)
+            self._questions.read_again()  # those trials may have met a new model
+
+    def _prune(self, *, apply: bool = False) -> Prune:
+        allowance = self._allowance
+        trials, dollars = allowance.trials_left, allowance.dollars_left
+        pruned = prune(self._project, apply=apply, trials=trials, budget=dollars, seed=self._seed)
+        assert isinstance(pruned, Prune)
+        allowance.budget.charge(pruned.spent, is_trial=False)
+        return pruned
+
+    def _verdicts(self) -> dict[str, str]:
+        return {key: score.verdict for key, score in current_scores(self._project).scores.items()}
+
+    def _record(self, headline: Comparison, verdicts: Mapping[str, str]) -> Night:
+        study, allowance, stats = self._study, self._allowance, headline.stats
+        return Night(
+            id=os.urandom(6).hex(),
+            started_at=allowance.began,
+            number=self._number,
+            snapshot=study.home.id,
+            memory=study.home.render().hash,
+            agent=study.agent_id,
+            model=study.series().model,
+            set_name=study.frozen.name,
+            set_hash=study.frozen.hash,
+            since=self._questions.home.since,
+            verdict=headline.verdict,
+            regression=False,
+            tasks=headline.tasks,
+            pairs=headline.trials // 2,
+            success=astuple(stats.success),
+            net=astuple(stats.net) if stats.net else None,
+            bought=allowance.bought,
+            spent=allowance.spent,
+            changes=(),
+            news=(),
+            lesson_verdicts=verdicts,
+        )
+
+    def _result(
+        self, night: Night, headline: Comparison, pruned: Prune, notes: list[str]
+    ) -> NightlyResult:
+        study, questions = self._study, self._questions
+        notes = [*headline.notes, *study.home.notes, *notes]
+        return NightlyResult(
+            **vars(replace(headline, spent=night.spent, notes=tuple(notes))),
+            night=night.number,
+            snapshot=study.home.id,
+            bought=night.bought,
+            settled=questions.home.settled,
+            regression=night.regression,
+            news=tuple(night.news),
+            across_homes=across_homes(questions.home),
+            reserve=questions.reserve.comparison() if questions.reserve else None,
+            leaks=tuple(find_leaks(study.tasks, study.home.lessons)),
+            lesson_verdicts=night.lesson_verdicts,
+            prune=pruned,
+            audit=audit(self._project),
+            report=report(self._project).html,
+        )

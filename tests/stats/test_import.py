@@ -1,0 +1,154 @@
+import json
+import zipfile
+import zlib
+
+import pytest
+import zstandard
+
+from evalkit.errors import InputError
+from evalkit.workflows.context import Context
+from evalkit.workflows.import_results import import_results
+from evalkit.workflows.run import run
+from tests.support import cli, make_project
+
+ROWS = [
+    (f"t{n}", arm, int(arm == "home" or n < 5), 0.25) for n in range(20) for arm in ("none", "home")
+]
+CLEAN = "task,arm,success,cost\n" + "".join(",".join(map(str, row)) + "\n" for row in ROWS)
+
+
+def imported(folder, text=None, *names, baseline="none", **options):
+    if text is not None:
+        (folder / "r.csv").write_text(text)
+    paths = [folder / name for name in names or ["r.csv"]]
+    return import_results(Context(folder), *paths, baseline=baseline, **options).comparisons
+
+
+def rates(comparison):
+    return [arm.success for arm in comparison.arms]
+
+
+def test_needs_no_project_and_counts_once(tmp_path):
+    for name in ("a.csv", "copy.csv"):
+        (tmp_path / name).write_text(CLEAN)
+    for files in (["a.csv"], ["copy.csv"], ["a.csv", "copy.csv"]):
+        [found] = cli(tmp_path, "import", *files, "--baseline", "none", "--json").json[
+            "comparisons"
+        ]
+        assert (found["verdict"], found["trials"], found["net"]["estimate"]) == ("helps", 40, 0.75)
+    assert Context(tmp_path).store.rows("SELECT count(*) FROM imported") == [(40,)]
+
+
+def test_stays_apart_from_the_projects_own_trials(tmp_path):
+    project = make_project(tmp_path)
+    imported(tmp_path, CLEAN)
+    assert run(project).trials == project.store.rows("SELECT count(*) FROM trials")[0][0] == 48
+
+
+def test_a_spreadsheets_spelling_gives_the_same_result(tmp_path):
+    lines = [f"{t};{a.title()} ;{'PASS' if s else 'Fail'};$0,25\r\n" for t, a, s, _ in ROWS]
+    text = "\ufeffResults;;;\r\n\r\nTask ID;Condition;Passed;Cost (USD)\r\n" + "".join(lines)
+    [messy], [clean] = imported(tmp_path, text), imported(tmp_path, CLEAN)
+    assert messy.stats == clean.stats
+
+
+def test_rates_are_means_of_task_means_and_blanks_are_missing(tmp_path):
+    rows = "a,none,1\na,none,1\na,none,0\na,home,1\nb,none,0\nb,home,1\nb,home,\nc,home,1\n"
+    [found] = imported(tmp_path, "task,arm,success\n" + rows)
+    assert rates(found) == pytest.approx([1 / 3, 1])
+    assert (found.tasks, found.trials, found.errors, found.cost) == (2, 7, 1, None)
+    assert "Left out 1 task that only one arm ran." in found.notes
+
+
+def test_options_name_columns_and_filter_rows(tmp_path):
+    rows = "".join(f"{t},{a},{s},x\n{t},{a},0,y\n" for t, a, s, _ in ROWS)
+    columns = {"task": "Case", "arm": "Setup", "success": "OK"}
+    text = "Case,Setup,OK,agent\n" + rows
+    assert rates(imported(tmp_path, text, columns=columns, where={"agent": "X"})[0]) == [0.25, 1]
+
+
+def test_several_arms_widen_the_intervals(tmp_path):
+    third = "".join(f"t{n},other,1,0.25\n" for n in range(20))
+    assert imported(tmp_path, CLEAN + third)[0].net.low < imported(tmp_path, CLEAN)[0].net.low
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (CLEAN + "t1,home,maybe,1\n", r"r.csv:42: success is 'maybe'"),
+        (CLEAN + "t1,home,7,1\n", "from 0 to 1"),
+        (CLEAN + "t1,home,1,-1\n", "zero or more"),
+        (CLEAN + 't1,home,1,"1,250"\n', "decimals or thousands"),
+        (CLEAN + ",home,1,1\n", "task is empty"),
+        (CLEAN.replace("none", "bare"), "its arms are bare, home"),
+        (CLEAN.replace("success", "x"), "--success"),
+        (CLEAN.replace("home", "none"), "only one arm"),
+        ("task,arm,success\n", "no results"),
+        ("task,arm,success\na,none,1\nb,home,1\n", "share no task"),
+    ],
+)
+def test_bad_input_is_named_and_nothing_is_stored(tmp_path, text, message):
+    with pytest.raises(InputError, match=message):
+        imported(tmp_path, text)
+    assert not (tmp_path / "results").exists()
+
+
+def inspect_log(memory):
+    usage = {"m": {"total_cost": 0.5}}
+    samples = [
+        {"id": n, "epoch": 1, "scores": {"match": {"value": score}}, "model_usage": usage}
+        for n, score in enumerate("CIPN" if memory == "none" else "CCCC")
+    ]
+    spec = {"task": "qa", "model": "m", "task_args": {"memory": memory}}
+    return {"status": "success", "eval": spec}, samples
+
+
+def write_zstandard_zip(path, members):
+    """zipfile cannot write this method, so the members are stored and then relabelled."""
+    with zipfile.ZipFile(path, "w") as archive:
+        for name, value in members.items():
+            raw = json.dumps(value).encode()
+            archive.writestr(name, zstandard.compress(raw[:9]) + zstandard.compress(raw[9:]))
+            member = archive.getinfo(name)
+            member.compress_type, member.file_size, member.CRC = 93, len(raw), zlib.crc32(raw)
+
+
+def test_inspect_logs_in_both_formats(tmp_path):
+    header, samples = inspect_log("none")
+    write_zstandard_zip(tmp_path / "a.eval", {"header.json": header, "summaries.json": samples})
+    header, samples = inspect_log("home")
+    (tmp_path / "b.json").write_text(json.dumps(header | {"samples": samples}))
+    [found] = imported(tmp_path, None, "a.eval", "b.json")
+    assert rates(found) == [0.375, 1] and found.arms[0].cost == 0.5
+    (tmp_path / "a.eval").write_bytes(b"PK")
+    with pytest.raises(InputError, match="Inspect log"):
+        imported(tmp_path, None, "a.eval")
+
+
+def test_harbor_jobs_tell_a_timeout_from_an_outage(tmp_path):
+    jobs = {"bare": [1, "AgentTimeoutError", 0], "full": [1, 1, "EnvironmentStartTimeoutError"]}
+    for job, outcomes in jobs.items():
+        for number, outcome in enumerate(outcomes):
+            trial = {"task_name": f"t{number}", "trial_name": "x", "agent_result": None}
+            if isinstance(outcome, str):
+                trial["exception_info"] = {"exception_type": outcome}
+            else:
+                trial["verifier_result"] = {"rewards": {"reward": outcome}}
+            (folder := tmp_path / "jobs" / job / str(number)).mkdir(parents=True)
+            (folder / "result.json").write_text(json.dumps(trial))
+        (folder.parent / "result.json").write_text('{"n_total_trials": 3}')
+    [found] = imported(tmp_path, None, "jobs", baseline="bare")
+    assert (rates(found), found.errors, found.arms[1].name) == ([0.5, 1], 1, "full")
+
+
+def test_skill_creator_benchmarks(tmp_path):
+    runs = [
+        {"eval_id": number, "configuration": arm, "run_number": 1, "result": {"pass_rate": rate}}
+        for number in range(3)
+        for arm, rate in (("with_skill", 0.75), ("without_skill", 0))
+    ]
+    (tmp_path / "benchmark.json").write_text(json.dumps({"runs": runs, "notes": []}))
+    assert rates(imported(tmp_path, None, "benchmark.json", baseline="without_skill")[0]) == [
+        0,
+        0.75,
+    ]
