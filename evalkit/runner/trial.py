@@ -1,10 +1,10 @@
 """A trial as planned, and as carried out."""
 
 from dataclasses import dataclass
+from hashlib import sha256
 from typing import Any
 
 from evalkit.agents.protocol import Stop
-from evalkit.files import digest
 from evalkit.homes.memory import Memory
 from evalkit.tasksets.task import Task
 
@@ -26,7 +26,11 @@ class Order:
     @property
     def id(self) -> str:
         """The same for each try, so that a retried trial counts once."""
-        return digest(self.block, self.repeat, self.memory.hash, self.copy, length=12)
+        return trial_id(self.block, self.repeat, self.memory.hash, self.copy)
+
+
+def trial_id(block: str, repeat: int, memory_hash: str, copy: int) -> str:
+    return sha256(f"{block} {repeat} {memory_hash} {copy}".encode()).hexdigest()[:14]
 
 
 @dataclass(frozen=True)

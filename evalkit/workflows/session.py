@@ -44,7 +44,8 @@ class Session:
         plan: str,
         *,
         budget: float | None = None,
-        trials: int | None = None, seed: int = 0,,
+        trials: int | None = None,
+        seed: int = 0,
     ) -> None:
         self.study, self.plan, self.seed = study, plan, seed
         self.id = os.urandom(6).hex()

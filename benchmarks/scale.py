@@ -1,0 +1,90 @@
+"""The daily commands on a long history: 500 tasks, 40 lessons and a simulated agent.
+
+The first trials are real. The rest of the history is copies of them under new ids and times.
+"""
+
+import argparse
+import json
+import tempfile
+from datetime import datetime, timedelta
+from pathlib import Path
+
+from benchmarks.overhead import measure
+from evalkit.runner.trial import trial_id
+from evalkit.tasksets.task import Task
+from evalkit.workflows.ablate import ablate
+from evalkit.workflows.run import run
+from tests.support import command, make_project
+
+NOISY_AGENT = """
+import random
+
+def solve(request):
+    fact = request.prompt.split()[-1] + " is kept"
+    passed = random.Random(request.seed + len(request.memory)).random() < (
+        0.8 if fact in request.memory else 0.3
+    )
+    tokens = len(request.memory) // 4 + 50
+    return {"output": "yes" if passed else "no", "input_tokens": tokens, "output_tokens": 5}
+"""
+
+
+def simulated_project(folder, lessons, tasks):
+    facts = [f"The item{n} is kept in vault{n}x." for n in range(lessons)]
+    asked = [
+        Task(f"t{n}", f"Case {n}: find item{n % (2 * lessons)}", ("yes",)) for n in range(tasks)
+    ]
+    return make_project(folder, lessons=facts, tasks=asked, source=NOISY_AGENT)
+
+
+def lengthen(project, trials):
+    """Returns how many repeats of each task are then stored."""
+    files = sorted((project.results / "journal").iterdir())
+    rows = [json.loads(line) for path in files for line in path.read_text().splitlines()]
+    rows = [row for row in rows if row["kind"] in ("tries", "rounds")]
+    copies = trials // sum(row["kind"] == "tries" for row in rows)
+    with files[0].with_stem("0").open("w") as journal:
+        for copy in range(1, copies):
+
+            def renamed(name, copy=copy):
+                return f"{copy:06x}{name[6:]}"
+
+            for row in rows:
+                when = datetime.fromisoformat(row["started_at"]) - timedelta(hours=copy)
+                new = {name: renamed(row[name]) for name in ("id", "block", "run") if name in row}
+                new |= {"repeat": copy} if "lineup" in row else {}
+                new = row | new | {"started_at": when.isoformat()}
+                if row["kind"] == "tries":
+                    new["id"] = trial_id(new["block"], new["repeat"], new["memory_hash"], 0)
+                journal.write(json.dumps(new) + "\n")
+    return copies
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("sizes", nargs="*", type=int, default=[100_000, 1_000_000])
+    parser.add_argument("--folder", type=Path, help="Keep the projects here.")
+    options = parser.parse_args()
+    for size in options.sizes:
+        with tempfile.TemporaryDirectory() as scratch:
+            folder = Path(options.folder or scratch, str(size))
+            project = simulated_project(folder, lessons=40, tasks=500)
+            run(project)
+            ablate(project, trials=1000)
+            repeats = lengthen(project, size)
+            print(f"\n{size:,} trials, half of them ablate's\n{'':44}  wall s   CPU s     MiB")
+            for label, arguments in {
+                "loading the journal into DuckDB (once)": ["sql", "select count(*) from trials"],
+                "replaying the lesson evidence (once)": ["lessons"],
+                "run, with nothing to do": ["run", "--repeats", repeats],
+                "lessons": ["lessons"],
+                "compare none home": ["compare", "none", "home", "--repeats", repeats],
+                "report": ["report"],
+                "nightly, 200 new trials": ["nightly", "--trials", 200],
+            }.items():
+                wall, cpu, memory = measure(command(*arguments), folder)
+                print(f"{label:44}{wall:8.1f}{cpu:8.1f}{memory:8.0f}", flush=True)
+
+
+if __name__ == "__main__":
+    main()
