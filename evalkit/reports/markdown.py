@@ -1,0 +1,68 @@
+"""The report's short form, for a pull request or a job summary."""
+
+import re
+from collections.abc import Iterator, Sequence
+
+from evalkit.display import excerpt, points, printable
+from evalkit.reports.content import Report
+from evalkit.reports.summary import interval, signed, summarise
+
+_ROWS = 10
+
+
+def render_markdown(report: Report) -> str:
+    return "\n\n".join(_blocks(report)) + "\n"
+
+
+def _blocks(report: Report) -> Iterator[str]:
+    summary = summarise(report)
+    yield f"## {_text(summary.title)}"
+    yield _text(summary.lead)
+    if summary.tiles:
+        rows = [[_text(cell) for cell in tile] for tile in summary.tiles]
+        yield _table(["", "Result", "Change and 95% interval"], rows)
+    if summary.certainty:
+        yield f"**How sure.** {_text(' '.join(summary.certainty))}"
+    if summary.news:
+        yield f"**What changed.** {_text(' '.join(summary.news))}"
+    if summary.steps:
+        yield "**What to do next**"
+        steps = (f"{_text(what)} {_code(command or '')}".strip() for what, command in summary.steps)
+        yield "\n".join(f"{number}. {step}" for number, step in enumerate(steps, 1))
+    if report.tally:
+        yield "**Lessons:** " + ", ".join(f"{n} {name}" for name, n in report.tally.items())
+    if report.pruning and (retire := report.pruning.retire):
+        rows = [[_code(c.text), _code(f"{c.file}:{c.line}"), _text(c.reason)] for c in retire]
+        yield _table(["Retire", "Where", "Why"], rows)
+    if report.others:
+        rows = [
+            [
+                f"{_code(other.arms[1])} against {_code(other.arms[0])}",
+                other.stats.verdict,
+                interval(other.stats.success, points),
+                _text(interval(other.stats.net, signed)) if other.stats.net else "unknown",
+            ]
+            for other in report.others
+        ]
+        yield _table(["Also compared", "Verdict", "Success, points", "Net a task"], rows)
+    if report.stale:
+        yield f"**Stale evidence.** {_text(' '.join(report.stale))}"
+    yield " · ".join([*map(_code, [report.subject, *report.about]), f"{report.written:%Y-%m-%d}"])
+
+
+def _table(head: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
+    lines = [head, ["---"] * len(head), *rows[:_ROWS]]
+    table = "\n".join("| " + " | ".join(c.replace("|", r"\|") for c in row) + " |" for row in lines)
+    return table + (f"\n\nAnd {len(rows) - _ROWS:,} more." if len(rows) > _ROWS else "")
+
+
+def _text(text: str) -> str:
+    """A word joiner, which is invisible, keeps GitHub from making mentions and links."""
+    text = re.sub(r"[\\`*_\[\]<>#~&$!]", r"\\\g<0>", " ".join(printable(text).split()))
+    return re.sub(r"@|#|:(?=//|\w+:)|www(?=\.)", "\\g<0>\N{WORD JOINER}", text)
+
+
+def _code(text: str) -> str:
+    text = excerpt(printable(text), 120)
+    fence = "`" * (1 + max(map(len, re.findall("`+", text)), default=0))
+    return text and (f"{fence} {text} {fence}" if "`" in text else f"`{text}`")

@@ -1,0 +1,93 @@
+"""What a report asks of the whole store, across series."""
+
+from collections.abc import Sequence
+from datetime import datetime
+from typing import Any
+
+from evalkit.store.database import Store
+
+
+def spend_by_arm(store: Store) -> list[Any]:
+    """(plans, arm, trials, missing, stopped, unpriced, cost, judge's cost), the largest first.
+
+    Money includes the tries that a retry replaced. Counts do not.
+    """
+    return store.rows(
+        """SELECT string_agg(DISTINCT plan, ', ' ORDER BY plan), arm,
+            count(*) FILTER (replaced IS NULL) AS trials,
+            count(*) FILTER (replaced IS NULL AND success IS NULL),
+            count(*) FILTER (replaced IS NULL AND stop NOT IN ('done', 'truncated')),
+            count(*) FILTER (stop IS NOT NULL AND cost IS NULL),
+            coalesce(sum(cost) + sum(outage_cost), nullif(sum(outage_cost), 0)),
+            coalesce(sum(grader_cost), 0)
+        FROM tries GROUP BY arm ORDER BY trials DESC, arm"""
+    )
+
+
+def commonest_errors(store: Store) -> list[Any]:
+    """(arm, message, trials)."""
+    return store.rows(
+        """SELECT arm, error, count(*) FROM tries WHERE error IS NOT NULL AND replaced IS NULL
+        GROUP BY ALL ORDER BY 3 DESC, 1, 2 LIMIT 6"""
+    )
+
+
+def stale_trials(store: Store, agent: str, model: str | None, graders: dict[str, str]) -> list[Any]:
+    """(cause, trials), where the cause is `agent`, `model`, `task` or `grader`."""
+    return store.rows(
+        """SELECT CASE WHEN agent <> $agent THEN 'agent' WHEN model <> $model THEN 'model'
+            WHEN hash IS NULL THEN 'task' WHEN grader <> fingerprint THEN 'grader' END AS cause,
+            count(*)
+        FROM tries LEFT JOIN (
+            SELECT unnest($hashes) AS hash, unnest($fingerprints) AS fingerprint
+        ) ON hash = task_hash
+        WHERE success IS NOT NULL AND cause IS NOT NULL GROUP BY 1 ORDER BY 2 DESC""",
+        {
+            "agent": agent,
+            "model": model,
+            "hashes": list(graders),
+            "fingerprints": list(graders.values()),
+        },
+    )
+
+
+def replies(store: Store, ids: Sequence[str]) -> dict[str, str]:
+    query = """SELECT id, left(coalesce(output, ''), 2000) FROM tries
+        WHERE id IN (SELECT unnest(?::VARCHAR[])) AND replaced IS NULL"""
+    return dict(store.rows(query, [list(ids)]))
+
+
+def runs_by_snapshot(store: Store, *, before: datetime | None) -> list[dict[str, Any]]:
+    """The whole pairs that `run` bought for each home, agent and model, oldest first."""
+    return store.records(
+        """WITH pairs AS (
+            SELECT home.snapshot, home.agent, coalesce(home.model, bare.model) AS model, home.run,
+                home.task_id, home.started_at, [bare.success::INT, home.success::INT] AS success,
+                [bare.cost, home.cost] AS cost
+            FROM tries AS bare JOIN tries AS home USING (block)
+            WHERE home.plan = 'run' AND bare.arm = 'none' AND home.arm = 'home'
+                AND bare.success IS NOT NULL AND home.success IS NOT NULL
+                AND coalesce(home.started_at < ?::TIMESTAMP, true)
+            QUALIFY row_number() OVER (
+                PARTITION BY home.snapshot, home.agent, home.model, home.task_id, home.repeat
+                ORDER BY home.started_at DESC
+            ) = 1
+        )
+        SELECT snapshot, pairs.agent, model, max(pairs.started_at) AS ended,
+            arg_max(set_hash, pairs.started_at) AS set_hash,
+            list(task_id) AS tasks, list(success) AS success, list(cost) AS cost
+        FROM pairs JOIN runs ON runs.id = run GROUP BY ALL ORDER BY ended""",
+        [before],
+    )
+
+
+def last_runs(store: Store, agent: str) -> list[Any]:
+    """(plan, its latest seed and budget, repeats, trials) of the plans that give verdicts."""
+    return store.rows(
+        """SELECT runs.plan, arg_max(runs.seed, runs.started_at),
+            arg_max_null(budget, runs.started_at), max(repeat) + 1, count(*)
+        FROM runs JOIN tries ON run = runs.id
+        WHERE runs.agent = ? AND runs.plan IN ('run', 'ablate', 'nightly') AND replaced IS NULL
+        GROUP BY 1 ORDER BY min(runs.started_at)""",
+        [agent],
+    )
