@@ -44,11 +44,14 @@ def summarise(report: Report) -> Summary:
     elif contrast.outdated:
         subject = "As last measured, the home"
     title = (_ON_NET if stats.net else _ON_SUCCESS)[stats.verdict].format(subject)
-    verdict = stats.verdict
+    tone: str = stats.verdict
     if report.trend and report.trend[-1].regression and not contrast.source:
-        verdict, title = "hurts", f"{title}, {'but' if verdict == 'helps' else 'and'} has got worse"
+        tone, title = (
+            "hurts",
+            f"{title}, {'but' if stats.verdict == 'helps' else 'and'} has got worse",
+        )
     certainty = [_certainty(contrast), *contrast.notes]
-    return Summary(verdict, title, _lead(stats), _tiles(stats), certainty, news, steps)
+    return Summary(tone, title, _lead(stats), _tiles(stats), certainty, news, steps)
 
 
 def signed(amount: float) -> str:

@@ -69,7 +69,7 @@ def _example_in(folder: Path) -> Path:
     package = Path(__file__).parents[1]
     source = package / "example" if (package / "example").is_dir() else package.parent
     home = (path.relative_to(source) for path in (source / _HOME).glob("*.md"))
-    for name in (*home, _TASKS, CONFIG_NAME):
+    for name in (*home, Path(_TASKS), Path(CONFIG_NAME)):
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         shutil.copyfile(source / name, folder / name)
     return folder
