@@ -104,7 +104,9 @@ def python_peer(name, script):
 def promptfoo_command(folder, url, peers):
     program = peers / "promptfoo" / "node_modules" / ".bin" / "promptfoo"
     if not program.exists():
-        subprocess.run(["npm", "install", "--prefix", peers / "promptfoo", "promptfoo"], check=True)
+        (peers / "promptfoo").mkdir(parents=True, exist_ok=True)
+        (peers / "promptfoo" / "package.json").write_text("{}")
+        subprocess.run(["npm", "install", "promptfoo"], cwd=peers / "promptfoo", check=True)
     config = {
         "prompts": ["Question {{n}}"],
         "providers": [{"id": f"openai:chat:{MODEL}", "config": {"apiBaseUrl": url}}],

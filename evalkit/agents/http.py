@@ -6,6 +6,7 @@ import re
 import time
 from contextlib import suppress
 from email.utils import parsedate_to_datetime
+from itertools import product
 from typing import TYPE_CHECKING, Any, ClassVar
 from urllib.parse import urlsplit
 
@@ -23,8 +24,6 @@ _OVERFLOW = re.compile(r"context.(length|size|window)|prompt is too long|too man
 
 
 class HttpAgent(Agent):
-    provider: ClassVar[str]  # as genai-prices names it
-    flavor: ClassVar[str]
     default_url: ClassVar[str]
     default_key_env: ClassVar[str]
     _session: "aiohttp.ClientSession"
@@ -50,6 +49,9 @@ class HttpAgent(Agent):
         raise NotImplementedError
 
     def read(self, answer: Any) -> tuple[str, Stop]:
+        raise NotImplementedError
+
+    def usage(self, counts: Any) -> Usage:
         raise NotImplementedError
 
     async def start(self) -> None:
@@ -89,10 +91,14 @@ class HttpAgent(Agent):
         self._has_answered = True
         model = str(answer.get("model") or self.settings.model)
         usage = self._usage(answer)
-        cost, source = self._pricing.cost(usage, model)
-        if cost is None:
-            cost, source = self._pricing.cost(usage, self.settings.model)
-        return Reply(output, usage, cost, source, model, stop)
+        return Reply(output, usage, *self._cost(usage, model), model, stop)
+
+    def _cost(self, usage: Usage | None, model: str | None) -> tuple[float | None, str | None]:
+        """At this server's listed price, or else at the price of the model's maker."""
+        for name, provider in product((model, self.settings.model), (self.url, None)):
+            if (priced := self._pricing.cost(usage, name, provider))[1]:
+                break
+        return priced
 
     async def _post(self, body: dict[str, Any]) -> "tuple[aiohttp.ClientResponse, bytearray]":
         import aiohttp
@@ -124,25 +130,17 @@ class HttpAgent(Agent):
             raise AgentUnavailable(f"Check `base_url` and `model`: {self.url} gave {message}")
         if status == 413 or (status == 400 and _OVERFLOW.search(text)):
             # Providers do not bill a request that they reject.
-            cost, source = self._pricing.cost(Usage(), self.settings.model)
-            return Reply(usage=Usage(), cost=cost, price_source=source, stop="overflow")
+            return Reply("", Usage(), *self._cost(Usage(), None), stop="overflow")
         transient = status in (408, 409, 429) or status >= 500
         raise Outage(message, retry=transient, retry_after=_retry_after(response))
 
     def _usage(self, answer: dict[str, Any]) -> Usage | None:
-        from genai_prices import extract_usage
-
         try:
-            # Without the model's name, so that models outside the price table are read too.
-            found = extract_usage(
-                {"usage": answer.get("usage")}, provider_id=self.provider, api_flavor=self.flavor
-            ).usage
-        except ValueError:
+            usage = self.usage(answer["usage"])
+        except (ValueError, LookupError, TypeError, AttributeError, OverflowError):
             return None
-        kinds = ("input", "output", "cache_read", "cache_write", "cache_write_1h")
-        total, output, read, write, hour = (int(getattr(found, f"{k}_tokens") or 0) for k in kinds)
-        usage = Usage(max(0, total - read - write), output, read, write, hour)
-        return usage if usage.total_input else None  # some servers send zeros for "not counted"
+        # Some servers send zeros, or -1, for "not counted".
+        return usage if usage.total_input and min(vars(usage).values()) >= 0 else None
 
 
 def _retry_after(response: "aiohttp.ClientResponse") -> float | None:

@@ -3,12 +3,10 @@
 from typing import Any
 
 from evalkit.agents.http import HttpAgent
-from evalkit.agents.protocol import Stop
+from evalkit.agents.protocol import Stop, Usage
 
 
 class OpenAI(HttpAgent):
-    provider = "openai"
-    flavor = "chat"
     default_url = "https://api.openai.com/v1"
     default_key_env = "OPENAI_API_KEY"
 
@@ -33,3 +31,12 @@ class OpenAI(HttpAgent):
         if not isinstance(content, str):
             content = "".join(part.get("text", "") for part in content)
         return content, "truncated" if choice.get("finish_reason") == "length" else "done"
+
+    def usage(self, counts: Any) -> Usage:
+        details = counts.get("prompt_tokens_details") or {}
+        read, write = (int(details.get(k) or 0) for k in ("cached_tokens", "cache_write_tokens"))
+        prompt = int(counts["prompt_tokens"])  # cached tokens included
+        # Some servers, such as xAI's, leave reasoning out of `completion_tokens`.
+        total = int(counts.get("total_tokens") or 0)
+        output = max(int(counts["completion_tokens"]), total - prompt)
+        return Usage(prompt - read - write, output, read, write)

@@ -1,5 +1,6 @@
 """The `evalkit` command."""
 
+import gc
 import json
 import logging
 import os
@@ -44,6 +45,7 @@ def _options(
 def main() -> None:
     # Many small matrix products gain nothing from threads, which cost start-up time and memory.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    gc.set_threshold(100_000, 50, 100)  # most objects here live to the end
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     logging.basicConfig(format="%(message)s")
     try:

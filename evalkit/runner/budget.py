@@ -5,6 +5,8 @@ from dataclasses import dataclass
 
 from evalkit.errors import InputError
 
+_DISTRUST = 5
+
 
 @dataclass
 class Budget:
@@ -42,15 +44,17 @@ class Budget:
             return False
         if self.limit is None:
             return True
-        if not self.seen:
-            if in_flight:
-                return False  # learn what a trial costs before starting more
-            if self.unpriced:
-                raise InputError(
-                    "A budget cannot be kept, because the cost of a trial is unknown. Add [price] "
-                    "to evalkit.toml and have the agent report tokens, or leave out the budget."
-                )
-        return self.remaining > 0 and (trials + in_flight) * self.reserve <= self.remaining + 1e-12
+        if in_flight and self.seen < 2:
+            return False  # learn what a trial costs in each arm before starting more
+        if not self.seen and self.unpriced:
+            raise InputError(
+                "A budget cannot be kept, because the cost of a trial is unknown. Add [price] "
+                "to evalkit.toml and have the agent report tokens, or leave out the budget."
+            )
+        needed = (trials + in_flight) * self.reserve
+        if in_flight and trials + in_flight > self.priced + self.unpriced:
+            needed *= _DISTRUST  # this call's trials may be dearer than those seen before it
+        return self.remaining > 0 and needed <= self.remaining + 1e-12
 
     def write_off(self) -> None:
         self.lost += 1

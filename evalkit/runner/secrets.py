@@ -15,7 +15,7 @@ class Scrubber:
     def __init__(self, secrets: Iterable[str]) -> None:
         # A `python` agent finds its own keys, so any variable named like one counts.
         named = (value for name, value in os.environ.items() if _SECRET_NAME.search(name))
-        found = {secret for secret in secrets if len(secret) >= 6}
+        found = {secret for secret in secrets if len(secret) >= 8}
         found |= {value for value in named if len(value) >= 12}
         self._secrets = sorted(found, key=len, reverse=True)
 

@@ -1,20 +1,12 @@
 """Carry out one order on this machine: workspace, agent, retries and grade."""
 
 import asyncio
+import random
 import time
 from contextlib import AsyncExitStack, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
-
-from tenacity import (
-    AsyncRetrying,
-    RetryCallState,
-    retry_if_exception,
-    stop_after_attempt,
-    wait_exponential,
-    wait_random,
-)
 
 from evalkit.agents.kinds import AgentSetup, make_agent
 from evalkit.agents.prices import Pricing
@@ -31,7 +23,6 @@ from evalkit.sandbox.sandbox import Sandbox
 from evalkit.sandbox.settings import SandboxSettings
 
 LONGEST_PAUSE = 900  # seconds; a provider that asks for more has closed for the day
-_backoff = wait_exponential(multiplier=0.5, max=30) + wait_random(0, 0.5)
 
 
 @dataclass(frozen=True)
@@ -94,15 +85,8 @@ class Worker:
         failures: list[Outage] = []
         fields: dict[str, Any] = {}
         try:
-            async for attempt in AsyncRetrying(
-                retry=retry_if_exception(self._worth_retrying),
-                stop=stop_after_attempt(self.setup.agent.retries + 1),
-                wait=self._wait,
-                sleep=self._sleep,
-                reraise=True,
-            ):
-                with attempt:
-                    await self._attempt(order, fields, failures)
+            while not await self._attempt(order, fields, failures):
+                await self._wait_to_retry(failures)
         except AgentUnavailable as error:
             fields |= {"error": str(error), "fatal": True}
         except (Outage, EvalkitError, OSError) as error:
@@ -116,12 +100,10 @@ class Worker:
             )
         )
 
-    async def _attempt(self, order: Order, fields: dict[str, Any], failures: list[Outage]) -> None:
-        """Fills `fields` as it goes, so that a paid reply is kept whatever fails after it."""
+    async def _attempt(self, order: Order, fields: dict[str, Any], failures: list[Outage]) -> bool:
+        """False after an outage. Fills `fields` as it goes, so that a paid reply is always kept."""
         task, memory = order.task, order.memory
         await self._sleep(self._resume_at - time.monotonic())
-        if failures and self._halted.is_set():
-            raise Outage(str(failures[-1]), retry=False)
         async with AsyncExitStack() as stack:
             workspace = None
             if self.agent.needs_workspace or task.has_workspace:
@@ -135,14 +117,13 @@ class Worker:
                 )
             except Outage as outage:
                 failures.append(outage)
-                self._pause_everyone(outage)
-                raise
+                return False
             fields |= _reply_fields(reply) | {"seconds": time.monotonic() - began}
             if workspace and task.has_workspace:
                 fields["diff"] = await workspace.diff() or None
             if reply.stop not in ("done", "truncated"):
                 fields["success"] = False
-                return
+                return True
             grade = Grade(True)
             if workspace and task.check:
                 grade = await workspace.check(task, reply.output)
@@ -152,20 +133,23 @@ class Worker:
             detail, grade = grade.detail, await self.grading.grade(task, reply.output)
             grade = replace(grade, detail=grade.detail or detail)
         fields |= grade_fields(grade) | {"grader_cost": grade.cost}
+        return True
 
-    def _pause_everyone(self, outage: Outage) -> None:
+    async def _wait_to_retry(self, failures: list[Outage]) -> None:
+        """Raises the last failure if it is not to be retried."""
+        outage = failures[-1]
         pause = outage.retry_after or 0.0
         if pause > LONGEST_PAUSE:
             raise AgentUnavailable(f"The provider asks for a pause of {pause:,.0f} s. {outage}")
+        # The provider's word holds for every trial, not only this one.
         self._resume_at = max(self._resume_at, time.monotonic() + pause)
-
-    def _worth_retrying(self, error: BaseException) -> bool:
-        return isinstance(error, Outage) and error.retry and not self._halted.is_set()
-
-    def _wait(self, state: RetryCallState) -> float:
-        error = state.outcome and state.outcome.exception()
-        told_when = isinstance(error, Outage) and error.retry_after is not None
-        return 0.0 if told_when else _backoff(state)
+        if not outage.retry or len(failures) > self.setup.agent.retries:
+            raise outage
+        if outage.retry_after is None:
+            pause = min(30, 0.25 * 2 ** len(failures)) + random.uniform(0, 0.5)
+        await self._sleep(pause)
+        if self._halted.is_set():
+            raise outage
 
     async def _sleep(self, seconds: float) -> None:
         if seconds > 0:

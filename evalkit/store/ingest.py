@@ -13,7 +13,7 @@ from evalkit.store.journal import read_journal
 from evalkit.store.schema import AFTER_ARRIVAL, TABLES
 
 log = logging.getLogger("evalkit")
-_DUCKDB_LINE_LIMIT = 2**20  # raised to the longest line, as its buffers are twice this
+_DUCKDB_LINE_LIMIT = 2**16  # raised to the longest line, as its buffers are twice this
 
 
 def ingest(connection: DuckDBPyConnection, folder: Path) -> None:

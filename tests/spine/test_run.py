@@ -5,6 +5,8 @@ from dataclasses import replace
 import pytest
 from genai_prices import Usage, calc_price
 
+from evalkit.agents import protocol
+from evalkit.agents.prices import Pricing
 from evalkit.errors import AgentUnavailable, InputError
 from evalkit.workflows.run import run
 from evalkit.workflows.sql import sql
@@ -217,3 +219,12 @@ def test_an_edited_set_is_refused_by_task(tmp_path):
     ran = cli(tmp_path, "run")
     assert ran.code == 2
     assert "easel-1" in ran.err
+
+
+@pytest.mark.parametrize("model", ["claude-sonnet-4-5", "gpt-5", "gemini-2.5-flash"])
+@pytest.mark.parametrize("size", [1, 900, 9_000, 150_000])
+def test_listed_prices_agree_with_the_table_at_any_size(model, size):
+    cost, _ = Pricing().cost(protocol.Usage(size, 70, size, size // 2), model)
+    cached = {"cache_read_tokens": size, "cache_write_tokens": size // 2}
+    tokens = Usage(input_tokens=size * 2 + size // 2, output_tokens=70, **cached)
+    assert cost == pytest.approx(float(calc_price(tokens, model).total_price))
