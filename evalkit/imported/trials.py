@@ -3,6 +3,7 @@
 import json
 import math
 import re
+import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
@@ -161,7 +162,7 @@ def _values(name: str | None, rows: Rows) -> str:
 
 
 def _cell(row: Row, name: str | None) -> str:
-    return str(row.cells.get(name or "", "")).strip()
+    return unicodedata.normalize("NFKC", str(row.cells.get(name or "", ""))).strip()
 
 
 def _success(text: str) -> float | None:

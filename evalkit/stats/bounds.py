@@ -8,6 +8,7 @@ The quantiles come from a saddlepoint approximation, so nothing is random.
 
 from dataclasses import dataclass
 from statistics import NormalDist
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -76,6 +77,16 @@ def by_group(values: Floats, group: Ints) -> Floats:
     return units
 
 
+def imagined_weight(variation: Any) -> tuple[Any, Any]:
+    """How much the imagined observation counts, and by what factor the bounds are then widened.
+
+    `variation` is the sum of squares, in units of its distance from the mean. Once that outweighs
+    it, a part is enough, as in a mid-p test. The widening keeps the error rate below `alpha`.
+    """
+    weight = np.clip(6 / np.maximum(variation, 1), 0.6, 1)
+    return weight, 1 + 0.075 * (1 - weight)
+
+
 def _lower_bounds(units: Floats, floor: float) -> tuple[Floats, Floats]:
     base = min(floor, float(units.min()))
     span = float(units.max()) - base
@@ -84,10 +95,7 @@ def _lower_bounds(units: Floats, floor: float) -> tuple[Floats, Floats]:
     heights, counts = _binned((units - base) / span)
     mean = float(heights @ counts) / len(units)
     squares = float((heights - mean) ** 2 @ counts)
-    # Once real variation outweighs it, part of an observation is enough, as in a mid-p test.
-    imagined = float(np.clip(6 * mean**2 / max(squares, 1e-300), 0.6, 1))
-    # That gives up exactness, so the bounds widen by up to 3% to keep errors below `alpha`.
-    caution = 1 + 0.075 * (1 - imagined)
+    imagined, caution = imagined_weight(squares / mean**2)
     # Where a real one lies past the floor, it goes there, lighter, with the same pull on the mean.
     imagined *= max(0.01, 1 - (floor - base) / span / mean)
     heights, counts = np.append(heights, 0), np.append(counts, imagined)

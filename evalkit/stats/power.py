@@ -4,17 +4,17 @@ Effects are changes in success. The forecast supposes that a home fixes some tas
 leaves the rest alone, as lessons mostly do; an effect spread evenly is no harder to find.
 """
 
-import math
 from bisect import bisect_left
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.special import betainc, ndtri
 
-from evalkit.stats.bounds import NORMAL
+from evalkit.stats.bounds import NORMAL, imagined_weight
 from evalkit.stats.sample import PairedSample
 from evalkit.stats.sequential import level_now
 
-_DRAWS = 20_000
+_DRAWS, _RUNS = 50_000, 2_000  # simulated tasks, and runs drawn from them
 _MOST_NIGHTS = 365
 
 
@@ -47,7 +47,7 @@ def power(pilot: Pilot, effect: float, *, tasks: int, trials: int, alpha: float 
     """The chance that `trials`, both arms counted, on a set of `tasks` show a gain of `effect`."""
     pairs = trials // 2
     used = min(tasks, pairs)
-    if used < math.log2(2 / alpha):  # not even a clean sweep would do
+    if used < 1:
         return 0.0
     rng = np.random.default_rng(0)
     spread = 2 * pilot.success * (1 - pilot.success)
@@ -57,12 +57,15 @@ def power(pilot: Pilot, effect: float, *, tasks: int, trials: int, alpha: float 
     fixed = rng.random(_DRAWS) * (1 - pilot.success) < effect
     repeats = pairs // used + (rng.random(_DRAWS) < pairs % used / used)
     gain = rng.binomial(repeats, np.where(fixed, 1, without)) - rng.binomial(repeats, without)
-    change = gain / repeats
-    # The verdict behaves like a sign test: the sum against the root of the sum of squares.
-    score, root = NORMAL.inv_cdf(1 - alpha / 2), math.sqrt(used * np.mean(change**2) + 0.5)
-    lead = used * min(effect, 1 - pilot.success) - score * root - 0.2
-    noise = math.sqrt(used) * float(np.std(change - score * change**2 / (2 * root)))
-    return NORMAL.cdf(lead / max(noise, 1e-9))
+    changes, counts = np.unique(np.round(gain / repeats, 2), return_counts=True)
+    runs = rng.multinomial(used, counts / _DRAWS, _RUNS)
+    # Each run's test is close to a sign test, on as many gains and losses as match its moments.
+    total, squares, cubes = (runs @ x for x in (changes, changes**2, np.abs(changes) ** 3))
+    step = (cubes + 1e-9) / (squares + 1e-9)
+    gains, losses = (np.maximum(squares / step + way * total, 1e-9) / step / 2 for way in (1, -1))
+    imagined, caution = imagined_weight(squares - total**2 / used)
+    score = -ndtri(betainc(gains, losses + imagined / step, 0.5)) / caution
+    return float(np.mean(score > NORMAL.inv_cdf(1 - alpha / 2)))
 
 
 def smallest_effect(

@@ -43,7 +43,8 @@ class Allowance:
     @property
     def used(self) -> float:
         """The share of the night that is gone."""
-        return self.bought / max(1.0, self._size)
+        with self._study.store.connect():
+            return self.bought / max(1.0, self._size)
 
     @property
     def trials_left(self) -> int:

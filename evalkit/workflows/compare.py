@@ -83,6 +83,7 @@ def compare(
         return pairs.forecast(repeats, budget)
     with Session(study, "compare", budget=budget, seed=seed) as session:
         blocks = pairs.complete(session, repeats, "Comparing")
+        session.plan = "explain"  # what is bought from here on played no part in finding the flips
         results = [
             _against_first(pairs, blocks, homes, place, session if explain else None)
             for place in range(1, len(homes))

@@ -91,7 +91,8 @@ class _Night:
         self._allowance = Allowance(study, budget, trials, seed * 100_003 + self._number)
         with self._allowance.session() as session:
             session.regrade([task for task in study.frozen.tasks if task.split != "dev"])
-        self._questions = Questions(study, self._earlier, self._allowance.began, gate=gate)
+        with study.store.connect():
+            self._questions = Questions(study, self._earlier, self._allowance.began, gate=gate)
 
     def run(self, *, apply: bool) -> NightlyResult:
         """The paired questions get their share, then a prune's check, then the lessons."""
@@ -100,18 +101,20 @@ class _Night:
             questions.check_drift(session, allowance.room(PAIRED_SHARE))
             questions.ask(session, allowance.room(PAIRED_SHARE))
             questions.watch_reserve(session, allowance.room(allowance.used + RESERVE_SHARE))
-        verdicts, pruned = self._verdicts(), None
+        verdicts, pruned = {}, None
         if apply and self._prune().retire:
-            pruned = self._prune(apply=True)
+            verdicts, pruned = self._verdicts(), self._prune(apply=True)
         if not (pruned and pruned.applied):
             self._ablate()
-            with allowance.session() as session:
-                questions.ask(session, allowance.room(1.0))
+            if allowance.trials_left > 1:
+                with allowance.session() as session:
+                    questions.ask(session, allowance.room(1.0))
             questions.look_for_drift()
             verdicts = self._verdicts()
         pruned = pruned or self._prune(apply=apply)
         headline = questions.home.comparison()
-        night = with_news(self._record(headline, verdicts), self._earlier, questions, pruned)
+        with self._study.store.connect():
+            night = with_news(self._record(headline, verdicts), self._earlier, questions, pruned)
         self._study.store.add("nights", [night.row()])
         notes = list(allowance.notes)
         if not night.bought and not questions.home.settled:
@@ -142,7 +145,8 @@ class _Night:
         return pruned
 
     def _verdicts(self) -> dict[str, str]:
-        return {key: score.verdict for key, score in current_scores(self._project).scores.items()}
+        scores = current_scores(self._project).scores
+        return {lesson: score.verdict for lesson, score in scores.items()}
 
     def _record(self, headline: Comparison, verdicts: Mapping[str, str]) -> Night:
         study, allowance, stats = self._study, self._allowance, headline.stats
