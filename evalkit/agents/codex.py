@@ -3,16 +3,10 @@
 import json
 from pathlib import Path
 
-from evalkit.agents.coding import (
-    Account,
-    Charge,
-    CodingAgent,
-    Event,
-    json_lines,
-    session_logs,
-    user_folder,
-)
+from evalkit.agents.account import Account, Charge, Event, json_lines, session_logs
+from evalkit.agents.coding import CodingAgent
 from evalkit.agents.delivery import Reader
+from evalkit.agents.login import user_folder
 from evalkit.agents.protocol import Usage
 from evalkit.sandbox.folders import make_room
 from evalkit.sandbox.process import Finished

@@ -2,22 +2,21 @@
 
 import asyncio
 import json
-import os
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
-from dataclasses import astuple, dataclass, field, replace
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, ClassVar
 from urllib.parse import urlsplit
 
+from evalkit.agents.account import Account, bill
 from evalkit.agents.delivery import Delivery, Reader
 from evalkit.agents.kinds import AgentSetup
 from evalkit.agents.login import lend_login, tokens_in
 from evalkit.agents.program import ProgramAgent
-from evalkit.agents.protocol import Outage, Reply, Request, Stop, Usage
+from evalkit.agents.protocol import Outage, Reply, Request, Stop
 from evalkit.errors import AgentUnavailable, InputError
 from evalkit.homes.memory import Memory
 from evalkit.sandbox.access import passed_on
@@ -32,30 +31,6 @@ _REFUSED = re.compile(
     re.IGNORECASE,
 )
 _OVERFLOW = re.compile(r"context.?(length|window|overflow)|prompt is too long|token count", re.I)
-
-Event = dict[str, Any]
-
-
-@dataclass(frozen=True)
-class Charge:
-    model: str | None
-    usage: Usage
-    cost: float | None = None  # as the agent itself priced it
-    fallback: float | None = None  # the same, where that is less exact than the price table
-    is_total: bool = False  # of several requests
-    is_guess: bool = False
-
-
-@dataclass
-class Account:
-    """What a CLI's output and session files say about one run."""
-
-    output: str = ""
-    model: str | None = None
-    stop: Stop | None = None  # None: it did not reach an ending of its own
-    error: str | None = None  # the provider's, if that is the last thing that happened
-    charges: list[Charge] = field(default_factory=list)
-    calls: list[tuple[str, Any]] = field(default_factory=list)  # tools, with their arguments
 
 
 class CodingAgent(ProgramAgent):
@@ -178,7 +153,7 @@ class CodingAgent(ProgramAgent):
         except (LookupError, TypeError, AttributeError, ValueError) as error:
             message = f"cannot read the output of {self.reader.name} {self.version()}: {error!r}"
             raise Outage(message, retry=False) from None
-        usage, cost, source = self._bill(account.charges)
+        usage, cost, source = bill(account.charges, self.pricing, self.settings.model)
         stop = self._ending(account, done, cost or 0.0)
         transcript = f"{done.stdout}\n{done.stderr}"
         opened = delivery.opened([(tool, json.dumps(given)) for tool, given in account.calls])
@@ -214,40 +189,3 @@ class CodingAgent(ProgramAgent):
         if not (account.stop or done.stdout.strip() or self.has_worked):
             raise AgentUnavailable(f"{name} cannot start: {done.tail()}")
         return account.stop or "crashed"
-
-    def _bill(self, charges: list[Charge]) -> tuple[Usage | None, float | None, str | None]:
-        if not charges:
-            return None, None, None
-        usage = Usage(*map(sum, zip(*(astuple(charge.usage) for charge in charges), strict=True)))
-        costs, sources = zip(*map(self._price, charges), strict=True)
-        if None in costs:
-            return usage, None, None
-        guess = ["estimate"] if any(charge.is_guess for charge in charges) else []
-        return usage, sum(costs), " + ".join([*sorted(set(sources)), *guess])
-
-    def _price(self, charge: Charge) -> tuple[float | None, str | None]:
-        if charge.cost is not None and not self.pricing.price:
-            return charge.cost, "agent"
-        # A total priced as one request could cross into the long-context rates.
-        parts = 1 + charge.usage.total_input // 100_000 if charge.is_total else 1
-        share = Usage(*(round(tokens / parts) for tokens in astuple(charge.usage)))
-        cost, source = self.pricing.cost(share, charge.model or self.settings.model)
-        return (charge.fallback, "agent") if cost is None else (cost * parts, source)
-
-
-def json_lines(text: str) -> Iterator[Event]:
-    for line in text.split("\n"):
-        with suppress(ValueError, RecursionError):
-            if isinstance(event := json.loads(line), dict):
-                yield event
-
-
-def session_logs(home: Path, pattern: str) -> Iterator[list[Event]]:
-    """The records of each session that the CLI logged in its HOME, subagents' too."""
-    for path in sorted(home.glob(pattern)):
-        if path.is_file() and not path.is_symlink() and path.stat().st_size < 4 * MAX_OUTPUT_BYTES:
-            yield list(json_lines(path.read_text(errors="replace")))
-
-
-def user_folder(variable: str, default: str) -> Path:
-    return Path(os.environ.get(variable) or Path.home() / default)

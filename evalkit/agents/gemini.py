@@ -6,16 +6,10 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from evalkit.agents.coding import (
-    Account,
-    Charge,
-    CodingAgent,
-    Event,
-    json_lines,
-    session_logs,
-    user_folder,
-)
+from evalkit.agents.account import Account, Charge, Event, json_lines, session_logs
+from evalkit.agents.coding import CodingAgent
 from evalkit.agents.delivery import Reader
+from evalkit.agents.login import user_folder
 from evalkit.agents.protocol import Usage
 from evalkit.sandbox.folders import make_room
 from evalkit.sandbox.process import Finished

@@ -1,6 +1,7 @@
 """Lend a coding CLI's stored login to a trial, and nothing else of the user's settings."""
 
 import json
+import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
@@ -33,3 +34,7 @@ def lend_login(files: Mapping[str, Path], home: Path) -> Iterator[None]:
 def tokens_in(files: Iterable[Path]) -> list[str]:
     texts = (path.read_text(errors="replace") for path in files if path.is_file())
     return [token for text in texts for token in _TOKEN.findall(text)]
+
+
+def user_folder(variable: str, default: str) -> Path:
+    return Path(os.environ.get(variable) or Path.home() / default)

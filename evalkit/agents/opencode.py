@@ -9,9 +9,11 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any
 
-from evalkit.agents.coding import Account, Charge, CodingAgent, Event, json_lines, user_folder
+from evalkit.agents.account import Account, Charge, Event, json_lines
+from evalkit.agents.coding import CodingAgent
 from evalkit.agents.delivery import Reader
 from evalkit.agents.kinds import AgentSetup
+from evalkit.agents.login import user_folder
 from evalkit.agents.protocol import Usage
 from evalkit.sandbox.process import Finished
 

@@ -98,6 +98,7 @@ class Workspaces:
         self._made: dict[Hashable, asyncio.Future[Any]] = {}
 
     async def __aenter__(self) -> Self:
+        self._spares: list[Path] = []
         self._claim = run_folder()
         self._folder = await self._claim.__aenter__()
         return self
@@ -117,7 +118,7 @@ class Workspaces:
         if task.files or task.repo or task.setup:
             key = (task.files and task.files.hash, task.repo, task.commit, task.setup)
             template = await self._once(key, lambda: self._prepare(task))
-        async with throwaway(self._folder) as path:
+        async with throwaway(self._folder, spares=self._spares) as path:
             if template:
                 await _uninterrupted(template.copy_to, path)
             for name, content in files.items():
@@ -141,9 +142,7 @@ class Workspaces:
             await _uninterrupted(task.files.copy_to, path)
         await _uninterrupted(templates.clean, path, self._private, self._root, origin)
         await new_repository(path)
-        template = await self._set_up(task, path) if task.setup else Template(path)
-        await git(path, "repack", "-adq", "--window=0")  # one file to copy, not thousands
-        return template
+        return await self._set_up(task, path) if task.setup else Template(path)
 
     async def _set_up(self, task: Task, path: Path) -> Template:
         settings = self._sandbox.settings

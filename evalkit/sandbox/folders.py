@@ -4,6 +4,7 @@ import asyncio
 import fcntl
 import os
 import shutil
+import stat
 import subprocess
 import tempfile
 from collections.abc import AsyncIterator
@@ -28,16 +29,28 @@ async def run_folder() -> AsyncIterator[Path]:
 
 
 @asynccontextmanager
-async def throwaway(parent: Path, prefix: str = "t") -> AsyncIterator[Path]:
-    """A new folder with a random name. All such names have the same length."""
-    folder = Path(tempfile.mkdtemp(prefix=prefix, dir=parent))
+async def throwaway(
+    parent: Path, prefix: str = "t", spares: list[Path] | None = None
+) -> AsyncIterator[Path]:
+    """A new folder with a random name. All such names have the same length.
+
+    One left empty is renamed and kept in `spares`, since removing it takes milliseconds on some
+    disks.
+    """
+    folder = spares.pop() if spares else Path(tempfile.mkdtemp(prefix=prefix, dir=parent))
     try:
         yield folder
     finally:
-        try:
-            folder.rmdir()
-        except OSError:
+        if spares is not None and _is_untouched(folder):
+            spares.append(folder.rename(parent / f"{prefix}{os.urandom(4).hex()}"))
+        else:
             await asyncio.to_thread(remove, folder)
+
+
+def _is_untouched(folder: Path) -> bool:
+    with suppress(OSError):
+        return folder.lstat().st_mode == stat.S_IFDIR | 0o700 and not any(folder.iterdir())
+    return False
 
 
 def remove(path: Path) -> None:

@@ -10,6 +10,8 @@ from evalkit.sandbox.process import run_process
 
 NEUTRAL = {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1"}
 _DATES = dict.fromkeys(("GIT_AUTHOR_DATE", "GIT_COMMITTER_DATE"), "2020-01-01T00:00:00Z")
+# One file to copy for each trial, not thousands.
+_INTO_ONE_PACK = ("-c", "core.bigFileThreshold=1", "-c", "pack.compression=1")
 # The last two let a copy of the repository trust its index, and so skip reading every file.
 _CONFIG = """\
 [user]
@@ -40,7 +42,7 @@ async def new_repository(folder: Path, given: Iterable[str] | None = None) -> No
     with (folder / ".git/config").open("a") as config:
         config.write(_CONFIG)
     force = ["--force"] if given is None else []
-    await git(folder, "-c", "core.looseCompression=0", "add", "--all", *force)
+    await git(folder, *_INTO_ONE_PACK, "add", "--all", *force)
     await _stage(folder, given or ())
 
 

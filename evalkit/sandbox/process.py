@@ -33,6 +33,8 @@ class Finished:
         """How the program ended, for a message."""
         ending = {"timeout": "timed out", "flood": "printed too much"}.get(self.cut or "")
         said = "\n".join(filter(None, (self.stdout.strip(), self.stderr.strip())))
+        # With this line, a script's failure would read as evalkit's own.
+        said = said.replace("Traceback (most recent call last):\n", "")
         return f"{ending or f'exit code {self.code}'}\n{said[-length:]}".strip()
 
 

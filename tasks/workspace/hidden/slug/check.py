@@ -1,0 +1,3 @@
+from shop import slug
+
+assert slug("Blue  Mug") == "blue-mug"

@@ -1,0 +1,5 @@
+"""A tiny shop. Amounts are whole euro cents."""
+
+
+def total(prices):
+    return sum(prices)
