@@ -69,7 +69,7 @@ class Result:
         console = Console(color_system=None, force_jupyter=False, width=110)
         with console.capture() as captured:
             console.print(self)
-        return captured.get().rstrip()
+        return "\n".join(line.rstrip() for line in captured.get().splitlines())
 
     def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
         printer.text(str(self))
@@ -110,7 +110,7 @@ def dollars(amount: float | None, *, signed: bool = False) -> str:
     """Money, with two significant digits below ten cents."""
     if amount is None or not math.isfinite(amount):
         return "unknown"
-    size = abs(amount)
+    size = abs(amount) if abs(amount) >= 0.1 else abs(float(f"{amount:.2g}"))
     digits = 2 if size < 5e-7 or size >= 0.1 else min(6, 1 - math.floor(math.log10(size)))
     sign = "" if size < 5e-7 else "-" if amount < 0 else "+" if signed else ""
     return f"{sign}${size:,.{digits}f}"

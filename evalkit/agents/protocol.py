@@ -7,8 +7,8 @@ from typing import Literal, Protocol
 
 from evalkit.homes.memory import Memory
 
-# Anything but "done" and "truncated" is the agent's own failure, and is graded as one.
-Stop = Literal["done", "truncated", "timeout", "turn-limit", "denied", "overflow", "crashed"]
+Stop = Literal["done", "truncated", "denied", "timeout", "turn-limit", "overflow", "crashed"]
+GRADED = ("done", "truncated", "denied")  # any other stop is the agent's own failure
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 """The options that commands share, and how a result leaves the program."""
 
 import json
+import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -33,10 +34,10 @@ def here(scheduler: str | None = None) -> "Context":
 def emit(result: Result, as_json: bool) -> None:
     if as_json:
         print(json.dumps(result.to_json()))
-    else:
+    elif sys.stdout.isatty():
         from rich.console import Console
 
-        console = Console()
-        console.width = console.width if console.is_terminal else 110
-        console.print(result)
+        Console().print(result)
+    else:
+        print(result)
     raise typer.Exit(result.exit_code)

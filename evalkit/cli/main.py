@@ -46,6 +46,7 @@ def main() -> None:
     # Many small matrix products gain nothing from threads, which cost start-up time and memory.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     gc.set_threshold(100_000, 50, 100)  # most objects here live to the end
+    sys.stdout.reconfigure(errors="replace")  # type: ignore[union-attr]
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     logging.basicConfig(format="%(message)s")
     try:

@@ -10,7 +10,7 @@ from typing import Any
 
 from evalkit.agents.kinds import AgentSetup, make_agent
 from evalkit.agents.prices import Pricing
-from evalkit.agents.protocol import Agent, Outage, Reply, Request
+from evalkit.agents.protocol import GRADED, Agent, Outage, Reply, Request
 from evalkit.agents.settings import AgentSettings, Price
 from evalkit.errors import AgentUnavailable, EvalkitError
 from evalkit.files import now
@@ -121,7 +121,7 @@ class Worker:
             fields |= _reply_fields(reply) | {"seconds": time.monotonic() - began}
             if workspace and task.has_workspace:
                 fields["diff"] = await workspace.diff() or None
-            if reply.stop not in ("done", "truncated"):
+            if reply.stop not in GRADED:
                 fields["success"] = False
                 return True
             grade = Grade(True)

@@ -22,7 +22,7 @@ class ArmResult:
     cost_per_success: float | None
     trials: int
     errors: int  # missing data
-    stopped: int  # failures by timeout, turn limit, overflow or crash
+    stopped: int  # by a timeout, turn limit, overflow, crash or denied permission
 
 
 @dataclass(frozen=True)

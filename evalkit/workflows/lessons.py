@@ -95,8 +95,12 @@ class Lessons(Result):
             score = self.scores[lesson.id]
             change = score.success
             text = excerpt(lesson.wording, 110) + (" (pinned)" if lesson.pinned else "")
-            if score.redundant_with or score.overrides or score.needs:
-                text += f"\n↳ {score.reason}"
+            for relation, others in (
+                ("its job is done by", score.redundant_with),
+                ("overrides", score.overrides),
+                ("works only with", score.needs),
+            ):
+                text += f"\n↳ {relation} {', '.join(others)}" if others else ""
             rows.append(
                 [
                     lesson.id,

@@ -79,9 +79,10 @@ class Study:
 
     @cached_property
     def agent_id(self) -> str:
-        identity = self.settings.identity()
+        identity, config, project = self.settings.identity(), self.config, self.project
+        client = config.lessons.client or config.rules.client_at(project.root, project.home_path)
         try:
-            return digest(identity, self.agent_version, self.config.lessons.client)
+            return digest(identity, self.agent_version, client)
         except AgentUnavailable:
             # Old evidence can be read on a machine that lacks the agent.
             if self.store.exists and (known := trials.last_agent(self.store, identity)):
