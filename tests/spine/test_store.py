@@ -3,6 +3,7 @@ import shutil
 import subprocess
 import sys
 from contextlib import contextmanager
+from pathlib import Path
 
 import duckdb
 import pytest
@@ -136,3 +137,11 @@ def test_sql_writes_files_in_which_text_stays_text(project, tmp_path):
     assert "[bold]<b>" in str(shown)
     assert "\x1b" not in str(shown)
     assert "<b>" not in shown._repr_html_()
+
+
+def test_the_docs_describe_every_table_and_column(project):
+    page = (Path(__file__).parents[2] / "docs" / "store.md").read_text()
+    names = [
+        row[0] for query in ("describe trials", "show tables") for row in sql(project, query).values
+    ]
+    assert [name for name in names if f"`{name}`" not in page] == []
