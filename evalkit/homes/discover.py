@@ -12,8 +12,7 @@ _FOREIGN = re.compile(
     r"|\.(?!(?:claude|agents|codex|gemini|opencode|cursor|github|windsurf|clinerules|learnings"
     r"|arbor)/)[^/]+)/"
 )
-# A folder that holds one of these is another project, an environment or a build.
-FOREIGN_MARKS = frozenset({".git", "evalkit.toml", "pyvenv.cfg", "conda-meta", "cachedir.tag"})
+_FOREIGN_MARKS = frozenset({".git", "evalkit.toml", "pyvenv.cfg", "conda-meta", "cachedir.tag"})
 _PROJECT_PARTS = re.compile(r"(?:results|homes|(?:tasks|evals)/[^/]+)/")
 _MANIFESTS = frozenset({"pyproject.toml", "package.json", "cargo.toml", "go.mod", "pom.xml"})
 _PAPERWORK = re.compile(r"(?:readme|changelog|licen[cs]e|contributing|requirements)(?:\..*)?$")
@@ -29,6 +28,11 @@ def is_memory_file(name: str) -> bool:
 def is_foreign(path: str) -> bool:
     """Whether a file, or a folder with its final slash, lies where no home is kept."""
     return bool(_FOREIGN.search(path))
+
+
+def disowns_folder(name: str) -> bool:
+    """Whether this file makes its folder another project, an environment or a build."""
+    return "/" in name and base_name(name) in _FOREIGN_MARKS and not kinds.in_skills_folder(name)
 
 
 def choose(names: Collection[str], settings: HomeSettings, *, under_git: bool) -> list[str]:
@@ -60,7 +64,7 @@ def choose(names: Collection[str], settings: HomeSettings, *, under_git: bool) -
 
 
 def _own(names: Collection[str]) -> list[str]:
-    others = {folder_of(name) for name in names if base_name(name) in FOREIGN_MARKS} - {""}
+    others = {folder_of(name) for name in names if disowns_folder(name)}
     is_project = "evalkit.toml" in names
     return [
         name

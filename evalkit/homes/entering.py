@@ -16,6 +16,7 @@ from evalkit.homes.wording import Index, words
 
 HYPOTHESES = "Open hypotheses"
 _DEFAULT_SECTION = "Lessons"
+_CLEAR_MATCH = 0.35
 _JOURNALS = ("lessons.md", "learnings.md", "memory.md")
 
 
@@ -85,8 +86,9 @@ def _best_file(home: Home, text: str) -> str:
     if not lessons:
         return next((name for name in home.layouts if "SKILL" not in name), "lessons.md")
     matches = Index(lesson.wording for lesson in lessons).search(text)
-    fallback = next((at for at, x in enumerate(lessons) if kinds.base_name(x.file) == "icp.md"), 0)
-    return lessons[max(matches, key=matches.__getitem__, default=fallback)].file
+    nearest = max(matches, key=matches.__getitem__, default=0)
+    icp = [name for name in home.layouts if kinds.base_name(name) == "icp.md"]
+    return icp[0] if icp and matches.get(nearest, 0) < _CLEAR_MATCH else lessons[nearest].file
 
 
 def _inserted(name: str, content: bytes, text: str, section: str | None, flat: bool) -> bytes:
@@ -123,7 +125,7 @@ def _inserted(name: str, content: bytes, text: str, section: str | None, flat: b
 
 
 def _next_mark(item: str) -> str:
-    """What starts the item after this one: its bullet, the next number, or in plain text nothing."""
+    """What starts the next item: this one's bullet, the next number, or in plain text nothing."""
     if number := re.match(r"\s*(\d{1,9})([.)])\s", item):
         return f"{int(number[1]) + 1}{number[2]} "
     bullet = re.match(r"\s*([-*+•]\s|・)", item)

@@ -8,7 +8,7 @@ from pathlib import Path
 from evalkit.errors import InputError
 from evalkit.homes import kinds
 from evalkit.homes.build import DEFAULTS, build_home, pins
-from evalkit.homes.discover import FOREIGN_MARKS, choose, is_foreign
+from evalkit.homes.discover import choose, disowns_folder, is_foreign
 from evalkit.homes.home import Home
 from evalkit.homes.links import imports, leaves_home, links
 from evalkit.homes.settings import HomeSettings, matches
@@ -113,7 +113,7 @@ class _Disk:
         for folder, linked in folders:
             with os.scandir(self.root / folder) as scan:
                 entries = list(scan)
-            foreign = folder and any(entry.name.lower() in FOREIGN_MARKS for entry in entries)
+            foreign = any(disowns_folder(folder + entry.name) for entry in entries)
             if foreign and not matches(folder[:-1], self.included):
                 continue
             for entry in entries:

@@ -54,6 +54,8 @@ class Splitter:
             elif LONE_TAG.match(text):
                 part.drafts = self.headings[0][2]
         elif block.kind == "header":
+            if self.previous or len(self.lead_ins) > 1:
+                self.lead_ins, self.lead_in, self.previous = [], "", None
             self.lead_ins.append(self._scaffold(block).drafts)
             self.columns = [key_of(cell[0]) for cell in cells(self.document.lines[block.start])]
         elif self.previous and self._continues(block, self.previous):
@@ -71,8 +73,7 @@ class Splitter:
     def _lesson(self, block: Block) -> None:
         kind = block.kind if block.kind in ("item", "row") else "paragraph"
         if self.previous and (kind != self.previous.kind or kind == "paragraph"):
-            self.lead_ins = self.lead_ins[-1:] if kind == "row" else []
-            self.lead_in = ""
+            self.lead_ins, self.lead_in = [], ""
         draft = self._begin(kind, block.start)
         draft.lead_in = self.lead_in
         self.document.extend(draft, block.start, block.end)

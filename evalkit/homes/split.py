@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Mapping
+from functools import cache
 
 from evalkit.errors import InputError
 from evalkit.homes import kinds
@@ -13,7 +14,7 @@ from evalkit.homes.markdown import Splitter
 from evalkit.homes.notation import plain_wording
 from evalkit.homes.settings import HomeSettings, matches
 
-_FINDING = re.compile(r"\*\*\[(\w+)\]\s*(.*?)\*\*\s*(?:[—–-]\s+)?(.*)")
+_FINDING = re.compile(r"\*\*\[\s*([^\]]{1,40}?)\s*\]\s*(.*?)\*\*\s*(?:[—–-]\s+)?(.*)")
 
 
 def skill_parts(files: Mapping[str, bytes]) -> dict[str, str]:
@@ -32,7 +33,9 @@ def skill_parts(files: Mapping[str, bytes]) -> dict[str, str]:
 def split(files: Mapping[str, bytes], settings: HomeSettings) -> dict[str, Document]:
     documents = {name: Document(name, content) for name, content in files.items()}
     indexes = [d for d in documents.values() if base_name(d.name) == "memory.md"]
-    topics = {target for index in indexes for target in links(index.name, index.text())}
+    linked = (target for index in indexes for target in links(index.name, index.text()))
+    topics = {target for target in linked if not kinds.is_native(target)}
+    topics -= {index.name for index in indexes}
     for name, document in documents.items():
         units = [unit for pattern, unit in settings.units.items() if matches(name, [pattern])]
         if name.rpartition("/")[2] == "SKILL.md":
@@ -113,14 +116,20 @@ def _join_index(index: Document, documents: Mapping[str, Document]) -> None:
 def _join_imports(documents: Mapping[str, Document]) -> None:
     """A line that only imports a file stays while any lesson that it brings in stays."""
     targets = {name: imports(name, d.text()) for name, d in documents.items() if "@" in d.text()}
+
+    @cache
+    def brought_in(target: str) -> list[Draft]:
+        reached, seen = [target], {target}
+        for name in reached:
+            reached += sorted(set(targets.get(name, ())) - seen)
+            seen.update(targets.get(name, ()))
+        return [draft for name in reached if name in documents for draft in documents[name].drafts]
+
     for name in targets:
         document = documents[name]
-        for part in document.parts:
-            if part.shown != "":
-                continue
-            reached = imports(name, document.text(part.start, part.end))
-            for target in reached:
-                reached += [
-                    further for further in targets.get(target, ()) if further not in reached
-                ]
-            part.drafts = [x for t in reached if t in documents for x in documents[t].drafts]
+        for part in (part for part in document.parts if part.shown == ""):
+            for target in imports(name, document.text(part.start, part.end))[:1]:
+                part.drafts = brought_in(target)
+        for draft in document.drafts:
+            # Retiring a lesson that imports a file would take that file's lessons away unseen.
+            draft.pinned |= any(target in documents for target in imports(name, draft.text))

@@ -17,7 +17,7 @@ from evalkit.homes.notation import plain_wording, read_marks, without_tags
 from evalkit.lifecycle.ageing import Scores, active_by_file, strength
 from evalkit.lifecycle.claims import Claim
 from evalkit.lifecycle.ledger import Change, Ledger
-from evalkit.lifecycle.likeness import Neighbours, relate
+from evalkit.lifecycle.likeness import Neighbours, Relation, relate
 from evalkit.lifecycle.rules import Rules
 from evalkit.lifecycle.scope import OtherClient, trespass
 
@@ -66,7 +66,7 @@ class Gate:
         leaving = [self.home.find(replaces)] if replaces else []
         claim, gone = Claim.of(wording), {lesson.id for lesson in leaving}
         staying = [x for x in self.ledger.annotate(self.home.lessons) if x.id not in gone]
-        related = Neighbours(staying).related(wording, claim)
+        related = _holding(staying, wording) or Neighbours(staying).related(wording, claim)
         for other, relation in sorted(related, key=lambda pair: pair[1].kind != "conflict"):
             place = f"{other.id} ({other.file}:{other.line})"
             if distinct and other.wording.casefold() != wording.casefold():
@@ -147,6 +147,17 @@ class Gate:
 
     def _refuse(self, why: str, lesson: Lesson | None = None) -> Admission:
         return Admission("refused", why, self.home, (), lesson)
+
+
+def _holding(lessons: Sequence[Lesson], wording: str) -> list[tuple[Lesson, Relation]]:
+    """Longer lessons that have this one as a line, which their other words would drown."""
+    return [
+        (lesson, Relation("duplicate", "the same words", 1.0))
+        for lesson in lessons
+        if lesson.kind in ("section", "file")
+        and wording in lesson.wording
+        and wording in map(plain_wording, lesson.text.splitlines())
+    ]
 
 
 def _tidied(new: NewLesson, hypothesis: bool) -> NewLesson:

@@ -55,12 +55,12 @@ def commit(
             today.isoformat(),
             action,
             status,
-            list(changes),
+            _noting_copies(changes, before, after),
             replace(grounds, predicted=plain(grounds.predicted), measured=plain(grounds.measured)),
             home_name(before),
             before.settings.client,
             undoes,
-            [_inverse(before, name, content) for name, content in files.items()],
+            [_inverse(name, before, after) for name in files],
         )
         files[LEDGER] = serialise([*entries, entry])
         if notes := "".join(_note(change, entry) for change in changes):
@@ -82,11 +82,17 @@ def _writable(home: Home, changes: dict[str, bytes | None]) -> dict[str, bytes |
     return {name: raw for name, raw in changes.items() if raw is not None or name not in shared}
 
 
-def _inverse(home: Home, name: str, content: bytes | None) -> Patch:
-    patch = Patch.between(name, home.files.get(name), content)
-    if content is None:
-        return replace(patch, mode=stat.S_IMODE((home.root / name).stat().st_mode))
-    return patch
+def _inverse(name: str, before: Home, after: Home) -> Patch:
+    patch = Patch.between(name, before, after)
+    if name in after.files:
+        return patch
+    return replace(patch, mode=stat.S_IMODE((before.root / name).stat().st_mode))
+
+
+def _noting_copies(changes: Sequence[Change], before: Home, after: Home) -> list[Change]:
+    left = {lesson.wording for lesson in after.lessons}
+    retired = {c.id for c in changes if c.action == "retire" and before.by_id[c.id].wording in left}
+    return [replace(change, has_copy=change.id in retired) for change in changes]
 
 
 def _note(change: Change, entry: Entry) -> str:

@@ -27,6 +27,7 @@ class Change:
     line: int
     action: str  # retire, review, promote, demote, refresh, add, recount, reinforce, ...
     verdict: str | None = None
+    has_copy: bool = field(default=False, repr=False)  # retired, while an exact copy stayed
 
     @classmethod
     def of(cls, lesson: Lesson, action: str, reason: str, verdict: str | None = None) -> "Change":

@@ -1,24 +1,31 @@
-"""A file's change, recorded so that it can be taken back even after other edits."""
+"""A file's change, recorded so that it can be taken back even after other edits.
 
-import zlib
+Files are compared as chunks: lessons, headings and blank lines. Single lines would not do, since
+lessons that share a form have many lines in common.
+"""
+
+import re
 from dataclasses import dataclass
 from difflib import SequenceMatcher
+from itertools import accumulate
 from typing import Any
 
+from evalkit.display import excerpt
 from evalkit.errors import Refused
 from evalkit.files import digest
+from evalkit.homes.home import Home
 
-_CONTEXT = 12  # lines remembered on each side of a change
+_CONTEXT = 12  # chunks remembered on each side of a change
 _BLANK = "-"
 _BOM = "\ufeff"
 
 
 @dataclass(frozen=True)
 class Hunk:
-    at: int  # where `new` starts in the changed file
+    at: int  # the character at which `new` starts in the changed file
     old: list[str]
     new: list[str]
-    above: str  # short hashes of the lines around it
+    above: str  # short hashes of the chunks around it
     below: str
 
 
@@ -31,88 +38,115 @@ class Patch:
     mode: int | None = None  # a deleted file's permissions
 
     @classmethod
-    def between(cls, file: str, before: bytes | None, after: bytes | None) -> "Patch":
-        old, new = _lines(before), _lines(after)
+    def between(cls, file: str, before: Home, after: Home) -> "Patch":
+        old, new = _chunks(before, file), _chunks(after, file)
+        offsets = [0, *accumulate(map(len, new))]
         hunks = []
         for action, a, b, c, d in SequenceMatcher(None, old, new).get_opcodes():
             if action != "equal":
                 sides = new[max(0, c - _CONTEXT) : c], new[d : d + _CONTEXT]
-                hunks.append(Hunk(c, old[a:b], new[c:d], *(" ".join(map(_key, s)) for s in sides)))
-        return cls(file, hunks, None if after is None else digest(after), before is None)
+                above, below = (" ".join(map(_key, side)) for side in sides)
+                hunks.append(Hunk(offsets[c], old[a:b], new[c:d], above, below))
+        return cls(file, hunks, _hash(after, file), file not in before.files)
 
     @classmethod
     def from_json(cls, record: dict[str, Any]) -> "Patch":
         return cls(**{**record, "hunks": [Hunk(**hunk) for hunk in record["hunks"]]})
 
-    def is_current(self, content: bytes | None) -> bool:
-        return self.after == (None if content is None else digest(content))
+    def is_current(self, home: Home) -> bool:
+        return self.after == _hash(home, self.file)
 
-    def reverse(self, content: bytes | None) -> bytes | None:
+    def reverse(self, home: Home) -> bytes | None:
         """The file without this change, or None if the change made it."""
-        lines = _lines(content)
-        if self.is_current(content):
-            for hunk in reversed(self.hunks):
-                lines[hunk.at : hunk.at + len(hunk.new)] = hunk.old
-            return None if self.created else _join(lines)
-        if content is None or self.after is None:
-            since = "deleted" if content is None else "created again"
+        if self.is_current(home):
+            text = self._restored("".join(_chunks(home, self.file)))
+        elif self.file not in home.files or self.after is None:
+            since = "created again" if self.after is None else "deleted"
             raise Refused(f"{self.file} has been {since} since then")
-        matcher = SequenceMatcher(lambda key: key == _BLANK, [], [*map(_key, lines)], False)
-        places = [(self._locate(hunk, matcher, lines), at) for at, hunk in enumerate(self.hunks)]
-        ending = "\r\n" if b"\r\n" in content else "\n"
+        else:
+            text = self._merged(_chunks(home, self.file))
+        return None if self.created and not text else text.encode(errors="surrogateescape")
+
+    def _restored(self, text: str) -> str:
+        parts, done = [], 0
+        for hunk in self.hunks:
+            parts += [text[done : hunk.at], *hunk.old]
+            done = hunk.at + sum(map(len, hunk.new))
+        return "".join(parts) + text[done:]
+
+    def _merged(self, chunks: list[str]) -> str:
+        matcher = SequenceMatcher(lambda key: key == _BLANK, [], [*map(_key, chunks)], False)
+        places = [(self._locate(hunk, matcher, chunks), at) for at, hunk in enumerate(self.hunks)]
+        ending = "\r\n" if any("\r\n" in chunk for chunk in chunks) else "\n"
         for (start, end), at in sorted(places, reverse=True):
-            old = [line.rstrip("\r\n") + ending for line in self.hunks[at].old if line != _BOM]
-            if old and start and not lines[start - 1].endswith(("\n", "\r", _BOM)):
-                lines[start - 1] += ending
-            lines[start:end] = old
-        return _join(lines)
+            old = [line for chunk in self.hunks[at].old for line in _lines(chunk) if line != _BOM]
+            if old and start and not chunks[start - 1].endswith(("\n", "\r", _BOM)):
+                chunks[start - 1] += ending
+            chunks[start:end] = [line + ending for line in old]
+        return "".join(chunks)
 
     def _locate(
-        self, hunk: Hunk, matcher: SequenceMatcher[str], lines: list[str]
+        self, hunk: Hunk, matcher: SequenceMatcher[str], chunks: list[str]
     ) -> tuple[int, int]:
-        above, below = hunk.above.split(), hunk.below.split()
-        window = [*above, *map(_key, hunk.new), *below]
+        """The chunks that the hunk wrote, or the place from which it took some away."""
+        above = hunk.above.split()
+        window = [*above, *map(_key, hunk.new), *hunk.below.split()]
         matcher.set_seq1(window)
         found = {a + n: b + n for a, b, size in matcher.get_matching_blocks() for n in range(size)}
         first, last = len(above), len(above) + len(hunk.new)
         if written := [at for at in range(first, last) if window[at] != _BLANK]:
-            if all(at in found for at in written):
-                held = [found[at] for at in range(first, last) if at in found]
-                if held[-1] - held[0] + 1 == len(held):
-                    return _sparing_heading(held[0], held[-1] + 1, hunk, lines), held[-1] + 1
-            line = hunk.new[written[0] - first].strip()
-            raise Refused(f"{self.file}: this text has been edited or moved since then: {line}")
-        anchors = [at for at in found if window[at] != _BLANK]
-        if not anchors and set(window) - {_BLANK}:
-            raise Refused(f"{self.file}: the lines around line {hunk.at + 1} have all changed")
+            held = [found[at] for at in range(first, last) if at in found]
+            intact = (
+                at in found and _lines(chunks[found[at]]) == _lines(hunk.new[at - first])
+                for at in written
+            )
+            if not all(intact) or held[-1] - held[0] >= len(held):
+                text = excerpt(hunk.new[written[-1] - first])
+                raise Refused(f"{self.file}: this has been edited or moved since then: {text}")
+            return _sparing_heading(held[0], held[-1] + 1, hunk, chunks), held[-1] + 1
+        anchored = any(window[at] != _BLANK for at in found)
+        if not anchored and any(map(_is_heading, chunks)):
+            raise Refused(
+                f"{self.file}: the text around it has all changed: {excerpt(''.join(hunk.old))}"
+            )
         if first - 1 not in found and last in found:
             return found[last], found[last]
         earlier, later = [at for at in found if at < first], [at for at in found if at >= last]
-        limit = found[min(later)] if later else len(lines)
-        start = min(found[max(earlier)] + first - max(earlier), limit) if earlier else limit
-        while start < limit and lines[start][0] in " \t":  # text added to the lesson above
-            start += 1
+        start = found[min(later)] if later else len(chunks)
+        if earlier:
+            start = min(found[max(earlier)] + first - max(earlier), start)
         return start, start
 
 
-def _sparing_heading(start: int, end: int, hunk: Hunk, lines: list[str]) -> int:
+def _sparing_heading(start: int, end: int, hunk: Hunk, chunks: list[str]) -> int:
     """A heading that came with a lesson stays if others have since been added under it."""
-    headings = [at for at in range(start, end - 2) if lines[at].startswith("## ")]
-    in_use = not hunk.old and end < len(lines) and lines[end].startswith("- ")
+    headings = [at for at in range(start, end - 2) if _is_heading(chunks[at])]
+    in_use = not hunk.old and end < len(chunks) and chunks[end].startswith("- ")
     return headings[0] + 2 if headings and in_use else start
 
 
-def _lines(content: bytes | None) -> list[str]:
-    """A byte-order mark counts as a line, so that it never travels with a lesson."""
-    body = (content or b"").removeprefix(_BOM.encode())
-    lines = [line.decode(errors="surrogateescape") for line in body.splitlines(keepends=True)]
-    return [_BOM, *lines] if content and body != content else lines
+def _is_heading(chunk: str) -> bool:
+    return chunk.startswith("##") and len(_lines(chunk)) == 1
 
 
-def _join(lines: list[str]) -> bytes:
-    return "".join(lines).encode(errors="surrogateescape")
+def _chunks(home: Home, file: str) -> list[str]:
+    if file not in home.layouts:
+        return [home.files[file].decode(errors="surrogateescape")] if file in home.files else []
+    layout = home.layouts[file]
+    chunks = [_BOM * layout.head.startswith(_BOM), layout.head.removeprefix(_BOM)]
+    for piece in layout.pieces:
+        chunks += (piece.gap, piece.text)
+    return [chunk for chunk in (*chunks, layout.tail) if chunk]
 
 
-def _key(line: str) -> str:
-    text = line.rstrip().encode(errors="surrogateescape")
-    return f"{zlib.crc32(text) >> 8:06x}" if text else _BLANK
+def _lines(chunk: str) -> list[str]:
+    return re.split(r"\r\n|\r|\n", chunk.removesuffix("\n").removesuffix("\r"))
+
+
+def _key(chunk: str) -> str:
+    """By its first line, so that a lesson still marks its place after it has grown."""
+    return digest(_lines(chunk)[0].rstrip(), length=6) if chunk.strip() else _BLANK
+
+
+def _hash(home: Home, file: str) -> str | None:
+    return digest(home.files[file]) if file in home.files else None

@@ -1,6 +1,7 @@
 """The `[rules]` table of evalkit.toml, which audit, add, prune and nightly share."""
 
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from evalkit.homes.settings import matches
 
@@ -11,6 +12,9 @@ _GTM_CAPS = {"icp.md": 50, "positioning.md": 50, "voice.md": 50, "proof.md": 100
 class Client:
     home: str | None = None  # relative to evalkit.toml
     names: tuple[str, ...] = ()  # its other names, products and people
+
+    def place(self, root: Path) -> Path | None:
+        return (root / Path(self.home).expanduser()).resolve() if self.home else None
 
 
 @dataclass(frozen=True)
@@ -26,6 +30,11 @@ class Rules:
         months = [value for name, value in vars(self).items() if name.endswith("_months")]
         if min(months) < 1 or min(self.caps.values(), default=0) < 0:
             raise ValueError("months must be at least 1, and caps at least 0")
+
+    def client_at(self, root: Path, home: Path) -> str | None:
+        """The client whose home this is. `root` is the project's folder."""
+        owners = (name for name, c in self.clients.items() if c.place(root) == home.resolve())
+        return next(owners, None)
 
     def cap(self, file: str) -> int | None:
         caps = [*_GTM_CAPS.items(), *self.caps.items()]

@@ -33,9 +33,9 @@ def find_entry(ledger: Ledger, reference: str | None) -> Entry:
 def without(home: Home, entry: Entry) -> Home:
     """The home with the entry taken back. Nothing is written."""
     try:
-        files = {patch.file: patch.reverse(home.files.get(patch.file)) for patch in entry.inverse}
+        files = {patch.file: patch.reverse(home) for patch in entry.inverse}
         restored = with_files(home, files)
-        if not all(patch.is_current(home.files.get(patch.file)) for patch in entry.inverse):
+        if not all(patch.is_current(home) for patch in entry.inverse):
             _check(home, restored, entry)
     except Refused as conflict:
         raise Refused(
@@ -48,14 +48,15 @@ def without(home: Home, entry: Entry) -> Home:
 def _check(home: Home, restored: Home, entry: Entry) -> None:
     """After other edits, every lesson must come out whole, and none twice."""
     before, after = (Counter(x.wording for x in each.lessons) for each in (home, restored))
+    texts = {lesson.text for lesson in restored.lessons}
     for change in entry.changes:
         if change.action == "add" and change.id in home.by_id:
             before[home.by_id[change.id].wording] -= 1
         if change.action != "retire":
             continue
-        if change.id not in restored.by_id:
+        if change.text not in texts:
             raise Refused(f"{change.file}: lesson {change.id} no longer fits where it was")
-        if change.id in home.by_id and change.verdict != "redundant":
+        if change.id in home.by_id and not change.has_copy:
             raise Refused(f"{home.by_id[change.id].file} already has lesson {change.id} again")
     if damaged := before - after:
         raise Refused(f"It would run into this lesson: {next(iter(damaged))}")

@@ -6,9 +6,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.special import bdtrc
 
+from evalkit.errors import Refused
 from evalkit.lifecycle.admission import Admission
 from evalkit.lifecycle.commit import commit
 from evalkit.lifecycle.ledger import Grounds
+from evalkit.tasksets.leaks import find_leaks
 from evalkit.workflows.arms import home_arm
 from evalkit.workflows.comparison import Comparison
 from evalkit.workflows.pairs import Pairs
@@ -36,7 +38,12 @@ class Quarantine:
         self.study = Study(upkeep.project)
         homes = {"current": upkeep.home, "with-lesson": admission.after}
         self.arms = [home_arm(n, h, top_k=self.study.config.top_k) for n, h in homes.items()]
-        self.pairs = Pairs(self.study, self.arms)
+        new = admission.after.by_id[admission.changes[-1].id]
+        copied = {leak.task_id for leak in find_leaks(self.study.tasks, [new]) if leak.lesson_id}
+        tasks = [task for task in self.study.tasks if task.id not in copied]
+        if not tasks:
+            raise Refused("the lesson copies from every held-out task, so none can test it")
+        self.pairs = Pairs(self.study, self.arms, tasks)
 
     def test(self, grounds: Grounds, budget: float | None, seed: int) -> Trialled:
         with Session(self.study, "add", budget=budget, seed=seed) as session:

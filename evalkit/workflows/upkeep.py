@@ -44,7 +44,8 @@ class Upkeep:
         others = []
         for name, client in self.rules.clients.items():
             if name.casefold() != (self.home.settings.client or "").casefold():
-                lessons = load_home(self._place(client.home)).lessons if client.home else ()
+                place = client.place(self.project.root)
+                lessons = load_home(place).lessons if place else ()
                 others.append(OtherClient.of(name, client.names, lessons))
         return others
 
@@ -53,16 +54,11 @@ class Upkeep:
 
     def _client(self, home: Home) -> str | None:
         named = home.settings.client if self.is_own else None
-        for name, client in self.rules.clients.items():
-            if client.home and home.path and self._place(client.home) == home.path.resolve():
-                if named and named.casefold() != name.casefold():
-                    problem = f"[lessons] client is {named}, but this is the home of {name}"
-                    raise InputError(problem, self.project.config_file)
-                return named or name
-        return named
-
-    def _place(self, path: str) -> Path:
-        return (self.project.root / Path(path).expanduser()).resolve()
+        owner = self.rules.client_at(self.project.root, home.path or home.root)
+        if named and owner and named.casefold() != owner.casefold():
+            problem = f"[lessons] client is {named}, but this is the home of {owner}"
+            raise InputError(problem, self.project.config_file)
+        return named or owner
 
 
 def retrievals(project: Context) -> dict[str, date]:

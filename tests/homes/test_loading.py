@@ -22,6 +22,11 @@ def test_a_repository_gives_only_its_memory(tmp_path):
     assert list(load_home(write(tmp_path, REPOSITORY)).files) == MEMORY
 
 
+def test_a_lesson_that_imports_others_cannot_be_retired(tmp_path):
+    home = load_home(write(tmp_path, REPOSITORY))
+    assert [lesson.file for lesson in home.lessons if lesson.pinned] == ["CLAUDE.md"]
+
+
 def test_a_tree_in_memory_gives_the_same_home(tmp_path):
     files = encoded(REPOSITORY)
     assert load_tree(files, files.get, root=tmp_path).id == load_home(write(tmp_path, files)).id
@@ -39,6 +44,11 @@ def test_a_stray_skill_file_does_not_claim_the_code_beside_it(tmp_path):
     write(tmp_path, {"SKILL.md": "Use it.", "CLAUDE.md": "- rule", "src/main.py": "pass"})
     home = load_home(tmp_path)
     assert (list(home.files), len(home.lessons)) == (["CLAUDE.md", "SKILL.md"], 2)
+
+
+def test_a_cloned_skill_is_read_without_its_git_data(tmp_path):
+    write(tmp_path, {".claude/skills/x/SKILL.md": "Use it.", ".claude/skills/x/.git/HEAD": "ref"})
+    assert list(load_home(tmp_path).files) == [".claude/skills/x/SKILL.md"]
 
 
 def test_memory_files_by_name():

@@ -72,9 +72,7 @@ def test_an_edit_removes_only_those_lessons_and_reverses_exactly(document):
     removed = sum(len("".join(lesson.text.split())) for lesson in gone)
     sizes = [len("".join(each.files["a.md"].decode().split())) for each in (home, after)]
     assert sizes[0] - sizes[1] == removed
-    assert (
-        Patch.between("a.md", content, after.files["a.md"]).reverse(after.files["a.md"]) == content
-    )
+    assert Patch.between("a.md", home, after).reverse(after) == content
 
 
 @settings(quick, max_examples=500)

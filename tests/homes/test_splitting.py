@@ -61,6 +61,11 @@ def test_scaffolding_leaves_with_its_last_lesson():
     assert list(without(kind("skills"), "Extract").files) == [".claude/skills/zip/SKILL.md"]
 
 
+def test_a_table_does_not_keep_the_header_of_the_one_before():
+    home = home_of("| a |\n|---|\n| one |\n\n| b |\n|---|\n| two |\n")
+    assert without(home, "one").text == "| b |\n|---|\n| two |\n"
+
+
 def test_items_are_never_renumbered():
     assert without(kind("cursor"), "Annotate").text.endswith("1. Be brief\n3. Inline it\n")
 

@@ -36,6 +36,11 @@ def test_a_lesson_enters_each_kind_and_leaves_no_trace(kind, hypothesis, tmp_pat
     assert listed.keys() == {*before.by_id, result.id}
     assert listed[result.id].status == ("hypothesis" if hypothesis else "provisional")
     assert NEW in listed[result.id].text
+    again = add(project, NEW, incident="ticket 8", hypothesis=hypothesis)
+    assert (again.id, again.outcome) == (result.id, "known" if hypothesis else "reinforced")
+    if again.applied:
+        assert project.load_home().by_id.keys() == listed.keys()
+        undo(project)
     undo(project)
     assert on_disk(tmp_path) == encoded(KINDS[kind][0])
 
@@ -109,6 +114,14 @@ def test_trials_admit_only_a_gain(tmp_path, server):
     last = history(project).entries[-1]
     assert (last.status, last.grounds.trials > 48) == ("applied", True)
     assert last.grounds.measured["success"]["estimate"] == pytest.approx(1 / 8)
+
+
+def test_a_lesson_is_not_tested_on_a_task_that_it_copies(tmp_path):
+    prompt = "For the spring stocktake at the northern depot, tell the auditor where is the anvil?"
+    tasks = [replace(lookup_tasks()[0], prompt=prompt), *lookup_tasks()[3:6]]
+    project = make_project(tmp_path, lessons=FACTS[1:], tasks=tasks)
+    result = add(project, f"{prompt} {FACTS[0]}", incident="x", test=True)
+    assert (result.applied, result.test.tasks) == (False, 3)
 
 
 def with_dev_anvil():

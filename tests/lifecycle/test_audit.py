@@ -7,12 +7,13 @@ from evalkit.homes.load import load_home
 from evalkit.lifecycle.audit import examine
 from evalkit.lifecycle.recall import Recall
 from evalkit.lifecycle.rules import Rules
+from evalkit.workflows.ablate import ablate
 from evalkit.workflows.audit import audit
 from evalkit.workflows.context import Context
 from evalkit.workflows.recall import recall
 from tests.homes.samples import KINDS, holding, on_disk, write
 from tests.lifecycle.support import RULES, TODAY, scored
-from tests.support import cli
+from tests.support import FACTS, cli, lookup_tasks, make_project
 
 ICP = """# ICP
 
@@ -115,6 +116,16 @@ def test_recall_puts_repeats_and_helpers_first_and_leaves_out_harm():
     home = build_home({"a.md": text.encode()})
     top = Recall(home.lessons, scored(home, keys="helps", **{"Cache it": "harms"})).top("cache", 5)
     assert top == [holding(home, word) for word in ("night", "keys", "warming")]
+
+
+def test_audit_and_recall_use_the_scores_of_the_projects_own_home_only(tmp_path):
+    wrong = "The anvil is kept in attic9."
+    project = make_project(tmp_path, lessons=[*FACTS[:3], wrong], tasks=lookup_tasks()[:9])
+    ablate(project, trials=600)
+    assert [f.text for f in audit(project).findings if f.kind == "harmful"] == [f"- {wrong}"]
+    assert "attic9" not in recall(project, "anvil").text
+    copy = write(tmp_path / "copy", on_disk(tmp_path / "home"))
+    assert "attic9" in recall(project, "anvil", home=copy).text
 
 
 def test_recall_prints_a_block_for_a_prompt(tmp_path):

@@ -13,9 +13,10 @@ from evalkit.lifecycle.rules import Rules
 from evalkit.workflows.context import Context
 from evalkit.workflows.history import history
 from evalkit.workflows.undo import undo
-from tests.homes.samples import KINDS, encoded, holding, on_disk, write
+from tests.homes.samples import KINDS, LEARNING, encoded, holding, on_disk, write
 from tests.lifecycle.support import proposed, retire, scored
 
+WORDS = ["Alpha", "Beta", "Gamma", "Delta", "Omega"]
 LIST = "# Notes\n\n- alpha\n- beta\n- gamma\n- delta\n"
 
 
@@ -112,6 +113,16 @@ def test_a_home_that_changed_meanwhile_is_not_written(gtm):
     assert (gtm.root / "ICP.md").read_bytes() == gtm.files["ICP.md"]
 
 
+def test_lessons_of_one_form_and_exact_copies_come_back_in_any_order(tmp_path):
+    entries = [LEARNING.format(word).replace("001", f"00{n}") for n, word in enumerate(WORDS)]
+    files = {".learnings/a.md": "\n".join(entries), "CLAUDE.md": "- same (Heard)\n- x\n- same\n"}
+    first = retire(write(tmp_path, files), "Beta", "Heard")
+    retire(tmp_path, "Delta", "- x")
+    undo(Context(tmp_path), first.id)
+    files[".learnings/a.md"] = "\n".join(entries[:3] + entries[4:])
+    assert on_disk(tmp_path) == encoded(files | {"CLAUDE.md": "- same (Heard)\n- same\n"})
+
+
 def test_an_older_entry_is_undone_after_other_edits(tmp_path):
     first = retire(write(tmp_path, {"a.md": LIST}), "beta", loss=0.01)
     retire(tmp_path, "gamma", loss=0.02)
@@ -128,7 +139,7 @@ def test_an_older_entry_is_undone_after_other_edits(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("text", "why"), [("- other\n", "all changed"), (LIST + "- x\n", "already")]
+    ("text", "why"), [("## Other\n\n- other\n", "all changed"), (LIST + "- x\n", "already")]
 )
 def test_a_conflict_is_explained_and_nothing_is_written(tmp_path, text, why):
     retire(write(tmp_path, {"a.md": LIST}), "beta")
