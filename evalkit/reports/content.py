@@ -47,6 +47,7 @@ class Contrast:
     source: str | None = None  # of imported results
     outdated: bool = False  # it measured an earlier home
     anytime: bool = False  # its intervals allow for being read every night
+    regression: bool = False  # the last night found that this home has got worse
     by_tag: Mapping[str, PairedResult] = field(default_factory=dict)
     flips: Sequence[Flip] = ()
 
@@ -61,7 +62,6 @@ class Point:
     net: Estimate | None
     changes: Sequence[str]  # since the point before: "home", "model", "set" or "drift"
     news: Sequence[str]
-    regression: bool = False
 
 
 @dataclass(frozen=True)

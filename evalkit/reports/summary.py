@@ -45,7 +45,7 @@ def summarise(report: Report) -> Summary:
         subject = "As last measured, the home"
     title = (_ON_NET if stats.net else _ON_SUCCESS)[stats.verdict].format(subject)
     tone: str = stats.verdict
-    if report.trend and report.trend[-1].regression and not contrast.source:
+    if contrast.regression:
         tone, title = (
             "hurts",
             f"{title}, {'but' if stats.verdict == 'helps' else 'and'} has got worse",
@@ -101,7 +101,9 @@ def _certainty(contrast: Contrast) -> str:
 
 
 def _news(report: Report) -> Iterator[str]:
-    if report.headline and report.headline.outdated:
+    if report.headline is None:
+        yield from report.stale
+    elif report.headline.outdated:
         yield "The home was edited after its last trials."
     if len(report.trend) > 1:
         last = report.trend[-1]

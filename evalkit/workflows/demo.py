@@ -9,10 +9,11 @@ from typing import cast
 from evalkit.agents.local import require_local_extra
 from evalkit.display import Block, Line, Result
 from evalkit.errors import InputError
+from evalkit.store.overview import spend_by_arm
 from evalkit.workflows.ablate import ablate
 from evalkit.workflows.context import CONFIG_NAME, Context
 from evalkit.workflows.freeze import freeze
-from evalkit.workflows.lessons import Lessons, current_scores
+from evalkit.workflows.lessons import Lessons
 from evalkit.workflows.prune import Prune, prune
 from evalkit.workflows.report import ReportResult, report
 from evalkit.workflows.run import RunResult, run
@@ -53,7 +54,8 @@ def demo(
     project = Context(_example_in(Path(folder).expanduser().resolve()), progress=progress)
     freeze(project, project.root / _TASKS)
     headline = cast(RunResult, run(project))
-    scores = ablate(project, trials=max(0, trials - current_scores(project).trials))
+    bought = sum(row[2] for row in spend_by_arm(project.store) if row[1] == "ablate")
+    scores = ablate(project, trials=max(0, trials - bought))
     proposal = cast(Prune, prune(project))
     return DemoResult(project.root, headline, cast(Lessons, scores), proposal, report(project))
 

@@ -78,6 +78,7 @@ def _measured(study: Study, nights: Sequence[Night]) -> Contrast | None:
     return contrast_of(
         replace(comparison, notes=tuple(notes)),
         anytime=bool(nights),
+        regression=any(n.regression and n.snapshot == study.home.id for n in nights[-1:]),
         by_tag=_by_tag(pairs, blocks),
         flips=_flips(pairs, blocks, comparison.stats),
     )

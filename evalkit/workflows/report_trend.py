@@ -31,8 +31,9 @@ def trend_of(study: Study, nights: Sequence[Night]) -> list[Point]:
     for night in nights:
         success, net = Estimate(*night.success), Estimate(*night.net) if night.net else None
         if night.tasks:
-            told = night.changes, night.news, night.regression
-            trend.append(Point(night.started_at, night.snapshot, success, net, *told))
+            trend.append(
+                Point(night.started_at, night.snapshot, success, net, night.changes, night.news)
+            )
     return trend
 
 
