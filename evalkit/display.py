@@ -71,8 +71,9 @@ class Result:
             console.print(self)
         return "\n".join(line.rstrip() for line in captured.get().splitlines())
 
-    def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
-        printer.text(str(self))
+    def __init_subclass__(cls) -> None:
+        # IPython prefers a dataclass's own __repr__ to a hook that it inherits.
+        cls._repr_pretty_ = lambda self, printer, cycle: printer.text(str(self))  # type: ignore[attr-defined]
 
     def _repr_html_(self) -> str:
         # The classes stop a notebook from reading dollar signs as mathematics.

@@ -27,16 +27,14 @@ def series_of(store: Store, agent: str) -> Series:
     """The model that `agent` reported last, and what its trials have cost."""
     if not store.exists:
         return Series(agent)
-    [row] = store.rows(
-        """WITH latest AS (
-            SELECT arg_max(model, started_at) AS name FROM tries WHERE agent = $agent
-        )
+    [row] = store.remembered(
+        """WITH latest AS (SELECT arg_max(model, started_at) AS name FROM tries WHERE agent = $1)
         SELECT any_value(name), count(*), count(cost), avg(cost + grader_cost),
             quantile_disc(cost + grader_cost, 0.99)
         FROM tries, latest
-        WHERE agent = $agent AND stop IS NOT NULL AND coalesce(model = name, true)
+        WHERE agent = $1 AND stop IS NOT NULL AND coalesce(model = name, true)
             AND (lineup IS NOT NULL OR plan NOT IN ('draft', 'doctor'))""",
-        {"agent": agent},
+        agent,
     )
     return Series(agent, *row)
 

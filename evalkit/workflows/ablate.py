@@ -18,6 +18,7 @@ from evalkit.workflows.evidence import BEGINNING, Evidence
 from evalkit.workflows.forecast import Forecast
 from evalkit.workflows.lessons import Lessons
 from evalkit.workflows.probes import run_probes
+from evalkit.workflows.scores import cache_key, remember
 from evalkit.workflows.session import Session
 from evalkit.workflows.study import Study
 
@@ -56,6 +57,7 @@ def ablate(
         if only is None:
             run_probes(session, limit // 4)
         scored = _Ablation(session, limit, shuffle).run(only).scored()
+        remember(study, cache_key(study), scored)
     if session.last_error and not scored.scores:
         raise AgentUnavailable(f"No trial gave a result. The last error: {session.last_error}")
     return Lessons.of(study.home, scored, session.spent, tuple(session.notes()))

@@ -14,7 +14,7 @@ from evalkit.tasksets.fields import build_task
 from evalkit.tasksets.leaks import find_leaks
 from evalkit.tasksets.tables import read_table
 from evalkit.tasksets.task import Task
-from evalkit.workflows.lessons import current_scores
+from evalkit.workflows.scores import current_scores
 from evalkit.workflows.session import Session
 from evalkit.workflows.study import Study
 

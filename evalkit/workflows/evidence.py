@@ -18,8 +18,8 @@ from evalkit.attribution.specs import LessonSpec, TaskSpec
 from evalkit.errors import InputError
 from evalkit.files import digest, write_atomically
 from evalkit.store import rounds as stored
-from evalkit.workflows.lessons import Scored
 from evalkit.workflows.probes import read_probes
+from evalkit.workflows.scores import Scored
 from evalkit.workflows.study import Study
 from evalkit.workflows.tariff import Tariff
 

@@ -2,9 +2,9 @@
 
 from collections import Counter
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from evalkit.attribution.score import Score
 from evalkit.display import Block, Line, Result, Table, count, dollars, excerpt, plain, points
@@ -12,23 +12,10 @@ from evalkit.homes.home import Home
 from evalkit.homes.memory import Lesson
 from evalkit.lifecycle.ledger import read_ledger
 from evalkit.workflows.context import Context
-
-if TYPE_CHECKING:
-    from evalkit.workflows.probes import Probed
+from evalkit.workflows.scores import Probed, Scored, current_scores
 
 _STYLES = {"helps": "green", "harms": "bold red", "redundant": "yellow", "undecided": "dim"}
 _UNSCORED = dict.fromkeys(("verdict", "contribution", "success", "cost"))
-
-
-@dataclass(frozen=True)
-class Scored:
-    """The scores that hold now."""
-
-    scores: Mapping[str, Score] = field(default_factory=dict)
-    trials: int = 0
-    stale: int = 0  # trials of another agent, model, grader or wording of a task
-    probes: Mapping[str, "Probed"] = field(default_factory=dict)
-    opened: Mapping[str, tuple[int, int]] = field(default_factory=dict)  # skills: in k of n trials
 
 
 @dataclass(frozen=True)
@@ -37,7 +24,7 @@ class Lessons(Result):
     scores: Mapping[str, Score]
     trials: int
     stale: int
-    probes: Mapping[str, "Probed"]
+    probes: Mapping[str, Probed]
     opened: Mapping[str, tuple[int, int]]
     spent: float | None = 0.0
     notes: tuple[str, ...] = ()
@@ -128,22 +115,6 @@ def lessons(project: Context, home: str | Path | None = None) -> Lessons:
     """The lessons of the project's home, with their scores, or those of another `home`."""
     own = home is None or Path(home).resolve() == project.home_path.resolve()
     return Lessons.of(project.load_home(home), current_scores(project) if own else Scored())
-
-
-def current_scores(project: Context) -> Scored:
-    """Empty until `ablate` has run. It buys nothing, and needs no key."""
-    if not (project.has_config and project.results.is_dir()):
-        return Scored()
-    if not (project.config.agent and project.config.set and project.store.exists):
-        return Scored()
-    from evalkit.store.rounds import has_lesson_evidence
-
-    if not has_lesson_evidence(project.store):
-        return Scored()
-    from evalkit.workflows.evidence import Evidence
-    from evalkit.workflows.study import Study
-
-    return Evidence(Study(project)).scored()
 
 
 def _place(lesson: Lesson) -> str:

@@ -19,12 +19,12 @@ from evalkit.workflows.audit import audit
 from evalkit.workflows.comparison import Comparison
 from evalkit.workflows.context import Context
 from evalkit.workflows.forecast import Forecast
-from evalkit.workflows.lessons import current_scores
 from evalkit.workflows.news import with_news
 from evalkit.workflows.night_result import NightlyResult, across_homes
 from evalkit.workflows.prune import Prune, prune
 from evalkit.workflows.questions import Questions
 from evalkit.workflows.report import report
+from evalkit.workflows.scores import current_scores
 from evalkit.workflows.study import Study
 
 log = logging.getLogger("evalkit")
@@ -100,6 +100,8 @@ class _Night:
         with allowance.session() as session:
             questions.check_drift(session, allowance.room(PAIRED_SHARE))
             questions.ask(session, allowance.room(PAIRED_SHARE))
+            if questions.edit_is_suspect and not questions.edit_hurt:
+                questions.ask(session, allowance.room(1.0))
             questions.watch_reserve(session, allowance.room(allowance.used + RESERVE_SHARE))
         verdicts, pruned = {}, None
         if apply and self._prune().retire:

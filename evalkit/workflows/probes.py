@@ -5,34 +5,17 @@ rest of the home.
 """
 
 from collections import defaultdict
-from dataclasses import dataclass
 
 import numpy as np
 
 from evalkit.homes.memory import Memory
 from evalkit.workflows.arms import Arm, fixed_arm
 from evalkit.workflows.pairs import Pairs
+from evalkit.workflows.scores import Probed
 from evalkit.workflows.session import Session
 from evalkit.workflows.study import Study
 
 REPEATS = 2
-
-
-@dataclass(frozen=True)
-class Probed:
-    """In how many of `pairs` the agent followed a lesson when given it, and when not."""
-
-    pairs: int
-    given: int
-    withheld: int
-
-    @property
-    def followed_anyway(self) -> bool:
-        """Grounds for a person to review the lesson, never for retiring it."""
-        return self.pairs >= REPEATS and self.withheld == self.pairs
-
-    def __str__(self) -> str:
-        return f"probe: {self.given}/{self.pairs} with it, {self.withheld}/{self.pairs} without"
 
 
 def run_probes(session: Session, limit: int | None = None) -> None:

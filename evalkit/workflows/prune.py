@@ -16,8 +16,8 @@ from evalkit.store.trials import kept_by_checks
 from evalkit.workflows.comparison import Comparison
 from evalkit.workflows.context import Context
 from evalkit.workflows.forecast import Forecast
-from evalkit.workflows.lessons import Scored, current_scores
 from evalkit.workflows.prune_check import Checked, Checker
+from evalkit.workflows.scores import Scored, current_scores
 from evalkit.workflows.session import Session
 from evalkit.workflows.study import Study
 from evalkit.workflows.tariff import Tariff

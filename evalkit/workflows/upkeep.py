@@ -15,7 +15,7 @@ from evalkit.lifecycle.ledger import read_ledger
 from evalkit.lifecycle.rules import Rules
 from evalkit.lifecycle.scope import OtherClient
 from evalkit.workflows.context import Context
-from evalkit.workflows.lessons import current_scores
+from evalkit.workflows.scores import current_scores
 
 
 class Upkeep:

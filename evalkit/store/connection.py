@@ -1,0 +1,97 @@
+"""Open an up-to-date DuckDB database, whoever else holds it and whatever state it is in."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import duckdb
+from duckdb import DuckDBPyConnection
+from filelock import FileLock
+
+from evalkit.errors import InputError
+from evalkit.files import now
+from evalkit.store import schema
+from evalkit.store.ingest import ingest
+
+log = logging.getLogger("evalkit")
+_SETTINGS: dict[str, Any] = {
+    "memory_limit": "500MB",
+    "threads": 2,
+    "preserve_insertion_order": False,
+    "autoinstall_known_extensions": False,
+}
+_DAMAGE = ("not a valid duckdb", "corrupt database", "could not read", "serializ", "replaying wal")
+_IN_USE = ("could not set lock", "different configuration", "already open", "another process")
+
+
+@contextmanager
+def connected(
+    database: Path, journal: Path, cache: Path, *, read_only: bool
+) -> Iterator[DuckDBPyConnection]:
+    cache.mkdir(parents=True, exist_ok=True)
+    with FileLock(cache / "database.lock"):
+        # While a notebook holds the database, a spare built from the same journal stands in.
+        path, connection = _first_free([database, cache / "spare.duckdb"], journal)
+        try:
+            if read_only:
+                connection.close()
+                connection = duckdb.connect(path, read_only=True, config=_SETTINGS)
+            yield connection
+        except duckdb.Error as error:
+            if _says(error, _DAMAGE):
+                _set_aside(path)
+                raise InputError("damaged; run the command again to rebuild it", path) from None
+            if isinstance(error, duckdb.IOException | duckdb.OutOfMemoryException):
+                raise InputError(str(error), path) from None
+            raise
+        finally:
+            connection.close()
+
+
+def _first_free(paths: list[Path], journal: Path) -> tuple[Path, DuckDBPyConnection]:
+    for path in paths:
+        try:
+            try:
+                return path, _up_to_date(path, journal)
+            except duckdb.Error as error:
+                if not _says(error, _DAMAGE):
+                    raise
+                _set_aside(path)
+                return path, _up_to_date(path, journal)
+        except duckdb.Error as error:
+            if not _says(error, _IN_USE):
+                raise InputError(f"{error}. The journal is unharmed.", path) from None
+    raise InputError("another program holds the database and its spare; close it", paths[0])
+
+
+def _up_to_date(path: Path, journal: Path) -> DuckDBPyConnection:
+    connection = duckdb.connect(path, config=_SETTINGS)
+    try:
+        try:
+            [(version,)] = connection.execute("SELECT format FROM meta").fetchall()
+        except duckdb.CatalogException:
+            connection.execute(schema.CREATE)
+            version = schema.FORMAT
+        if version > schema.FORMAT:
+            raise InputError("written by a newer evalkit; upgrade to read it", path)
+        ingest(connection, journal)
+    except BaseException:
+        connection.close()
+        raise
+    return connection
+
+
+def _says(error: Exception, phrases: tuple[str, ...]) -> bool:
+    """DuckDB raises one class for many causes, so only the message tells them apart."""
+    opening = str(error).lower().partition("\n")[0]
+    return any(phrase in opening for phrase in phrases)
+
+
+def _set_aside(path: Path) -> None:
+    stamp = now().replace(":", "")
+    for file in (path, path.with_name(path.name + ".wal")):
+        if file.exists():
+            file.rename(file.with_name(f"{file.name}.damaged-{stamp}"))
+    log.warning("%s is damaged. It is kept aside, and rebuilt from the journal.", path)
