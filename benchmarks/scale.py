@@ -1,10 +1,12 @@
 """The daily commands on a long history: 500 tasks, 40 lessons and a simulated agent.
 
-The first trials are real. The rest of the history is copies of them under new ids and times.
+The first trials go through the runner. The rest are written straight to the journal, in the same
+shape, with new selections and outcomes.
 """
 
 import argparse
 import json
+import random
 import tempfile
 from datetime import datetime, timedelta
 from pathlib import Path
@@ -16,6 +18,7 @@ from evalkit.workflows.ablate import ablate
 from evalkit.workflows.run import run
 from tests.support import command, make_project
 
+LESSONS = 40
 NOISY_AGENT = """
 import random
 
@@ -31,9 +34,8 @@ def solve(request):
 
 def simulated_project(folder, lessons, tasks):
     facts = [f"The item{n} is kept in vault{n}x." for n in range(lessons)]
-    asked = [
-        Task(f"t{n}", f"Case {n}: find item{n % (2 * lessons)}", ("yes",)) for n in range(tasks)
-    ]
+    prompts = [f"Case {n}: find item{n % (2 * lessons)}" for n in range(tasks)]
+    asked = [Task(f"t{n}", prompt, ("yes",)) for n, prompt in enumerate(prompts)]
     return make_project(folder, lessons=facts, tasks=asked, source=NOISY_AGENT)
 
 
@@ -43,21 +45,33 @@ def lengthen(project, trials):
     rows = [json.loads(line) for path in files for line in path.read_text().splitlines()]
     rows = [row for row in rows if row["kind"] in ("tries", "rounds")]
     copies = trials // sum(row["kind"] == "tries" for row in rows)
+    rng = random.Random(0)
     with files[0].with_stem("0").open("w") as journal:
         for copy in range(1, copies):
-
-            def renamed(name, copy=copy):
-                return f"{copy:06x}{name[6:]}"
-
-            for row in rows:
-                when = datetime.fromisoformat(row["started_at"]) - timedelta(hours=copy)
-                new = {name: renamed(row[name]) for name in ("id", "block", "run") if name in row}
-                new |= {"repeat": copy} if "lineup" in row else {}
-                new = row | new | {"started_at": when.isoformat()}
-                if row["kind"] == "tries":
-                    new["id"] = trial_id(new["block"], new["repeat"], new["memory_hash"], 0)
-                journal.write(json.dumps(new) + "\n")
+            for row in another_history(rows, copy, rng):
+                journal.write(json.dumps(row) + "\n")
     return copies
+
+
+def another_history(rows, copy, rng):
+    for row in rows:
+        when = datetime.fromisoformat(row["started_at"]) - timedelta(hours=copy)
+        names = {key: f"{copy:06x}{row[key][6:]}" for key in ("id", "block", "run") if key in row}
+        row = row | names | {"started_at": when.isoformat()}
+        if row["kind"] == "rounds":
+            chances = bytes.fromhex(row["chances"])
+            masks = row["masks"] = "".join("01"[rng.randrange(100) < chance] for chance in chances)
+        else:
+            if "lineup" in row:
+                row["repeat"] = copy
+            else:
+                row["mask"] = masks[row["repeat"] * LESSONS :][:LESSONS]
+            needed = int(row["task_id"][1:]) % (2 * LESSONS)
+            told = row.get("mask", "")[needed : needed + 1] == "1"
+            row["success"] = rng.random() < (0.8 if told else 0.3)
+            row["cost"] = (3 * (50 + 9 * row.get("mask", "").count("1")) + 75) / 1e6
+            row["id"] = trial_id(row["block"], row["repeat"], row["memory_hash"], 0)
+        yield row
 
 
 def main():
@@ -68,7 +82,7 @@ def main():
     for size in options.sizes:
         with tempfile.TemporaryDirectory() as scratch:
             folder = Path(options.folder or scratch, str(size))
-            project = simulated_project(folder, lessons=40, tasks=500)
+            project = simulated_project(folder, LESSONS, tasks=500)
             run(project)
             ablate(project, trials=1000)
             repeats = lengthen(project, size)
@@ -80,6 +94,7 @@ def main():
                 "lessons": ["lessons"],
                 "compare none home": ["compare", "none", "home", "--repeats", repeats],
                 "report": ["report"],
+                "ablate, 200 new trials": ["ablate", "--trials", 200],
                 "nightly, 200 new trials": ["nightly", "--trials", 200],
             }.items():
                 wall, cpu, memory = measure(command(*arguments), folder)
