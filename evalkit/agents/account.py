@@ -11,6 +11,10 @@ from evalkit.agents.prices import Pricing
 from evalkit.agents.protocol import Stop, Usage
 
 MAX_LOG_BYTES = 256 * 2**20
+_SPOKEN = (
+    *("message", "item", "part", "state", "data"),
+    *("content", "text", "thinking", "command", "output", "aggregated_output", "error"),
+)
 
 Event = dict[str, Any]
 
@@ -65,6 +69,25 @@ def json_lines(text: str) -> Iterator[Event]:
         with suppress(ValueError, RecursionError):
             if isinstance(event := json.loads(line), dict):
                 yield event
+
+
+def transcript(stdout: str) -> str:
+    """What was said and done, without the bookkeeping that fills most of each CLI's events."""
+
+    def parts(node: Any) -> Iterator[str]:
+        for item in node if isinstance(node, list) else ():
+            yield from parts(item)
+        if not isinstance(node, dict) or node.get("type") == "item.started":
+            return
+        if tool := node.get("name") or node.get("tool") or node.get("tool_name"):
+            yield f"[{tool}]"
+        for key, value in node.items():
+            if key in ("input", "parameters", "changes"):
+                yield json.dumps(value, ensure_ascii=False)
+            elif key in _SPOKEN:
+                yield from [value] if isinstance(value, str) else parts(value)
+
+    return "\n".join(filter(None, parts(list(json_lines(stdout)))))
 
 
 def session_logs(home: Path, pattern: str) -> Iterator[list[Event]]:

@@ -65,7 +65,7 @@ class ClaudeCode(CodingAgent):
             if event.get("subtype") == "init":
                 account.model = event["model"]
             elif event.get("subtype") == "api_retry":
-                account.error = f"HTTP {event.get('error_status')}: {event.get('error')}"
+                account.error = f"{event.get('error_status') or ''} {event.get('error')}".strip()
             elif event.get("type") == "assistant":
                 account.error = None
                 uses = [part for part in event["message"]["content"] if part["type"] == "tool_use"]
@@ -99,7 +99,7 @@ def _read_result(result: Event, account: Account) -> None:
         account.output = result.get("result", "")
         account.stop = "denied" if result.get("permission_denials") else "done"
     elif result["subtype"] == "success":  # so it calls an error of the API
-        account.error = f"HTTP {result.get('api_error_status')}: {result.get('result')}"
+        account.error = f"{result.get('api_error_status') or ''} {result.get('result')}".strip()
 
 
 def _logged_charges(home: Path) -> list[Charge]:

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any, ClassVar
 from urllib.parse import urlsplit
 
-from evalkit.agents.account import Account, bill
+from evalkit.agents.account import Account, bill, transcript
 from evalkit.agents.delivery import Delivery, Reader
 from evalkit.agents.kinds import AgentSetup
 from evalkit.agents.login import lend_login, tokens_in
@@ -155,10 +155,10 @@ class CodingAgent(ProgramAgent):
             raise Outage(message, retry=False) from None
         usage, cost, source = bill(account.charges, self.pricing, self.settings.model)
         stop = self._ending(account, done, cost or 0.0)
-        transcript = f"{done.stdout}\n{done.stderr}"
+        log = f"{transcript(done.stdout)}\n\n{'' if done.ok else done.stderr}".strip()
         opened = delivery.opened([(tool, json.dumps(given)) for tool, given in account.calls])
         model = account.model or self.settings.model
-        return Reply(account.output, usage, cost, source, model, stop, transcript, opened)
+        return Reply(account.output, usage, cost, source, model, stop, log or done.tail(), opened)
 
     async def _run(self, arguments: list[str], workspace: Path, home: Path, **how: Any) -> Finished:
         command = self.command(self.program)
@@ -175,8 +175,10 @@ class CodingAgent(ProgramAgent):
         name, error = self.reader.name, account.error
         if error and _OVERFLOW.search(error):
             return "overflow"
-        # One refusal among working trials may be a login that another trial has just renewed.
-        if error and _REFUSED.search(error) and not (self.login and self.has_worked and not cost):
+        # Among working trials, a 401 may be a login that another trial has just renewed.
+        is_race = self.login and self.has_worked and "401" in (error or "")
+        # A billed attempt is an outage first, so that its cost is kept. Its retry ends the run.
+        if error and _REFUSED.search(error) and not is_race and not cost:
             raise AgentUnavailable(
                 f"{name} was refused; check its login, credit and model: {error}"
             )

@@ -25,7 +25,7 @@ MAX_DIFF_BYTES = 2**20
 _ABSOLUTE_PATH = re.compile(r"""(?<=["'])/[^"'\n]+(?=["'])|(?<![\w.}/])/[^\s"';|&<>()]+""")
 # With an index of its own, so that the check finds the repository as the agent left it.
 _DIFF = """cp .git/index "$HOME/index"; export GIT_INDEX_FILE="$HOME/index"
-git add --all; git diff --cached --no-ext-diff --no-color {}"""
+git add --all; git diff --cached --no-ext-diff --no-color {} -- ':!*.pyc'"""
 
 T = TypeVar("T")
 
