@@ -120,7 +120,7 @@ def _trend(axes: Axes, trend: Sequence[Point], effects: Sequence[Estimate | None
 
 
 def _in_dollars(axes: Axes) -> None:
-    axes.yaxis.set_major_locator(MaxNLocator(5))
+    axes.yaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
     axes.yaxis.set_major_formatter(lambda value, _: _round_dollars(value))
 
 

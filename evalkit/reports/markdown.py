@@ -24,7 +24,8 @@ def _blocks(report: Report) -> Iterator[str]:
     if summary.certainty:
         yield f"**How sure.** {_text(' '.join(summary.certainty))}"
     if summary.news:
-        yield f"**What changed.** {_text(' '.join(summary.news))}"
+        yield "**What changed**"
+        yield "\n".join(f"- {_text(line)}" for line in summary.news)
     if summary.steps:
         yield "**What to do next**"
         steps = (f"{_text(what)} {_code(command or '')}".strip() for what, command in summary.steps)
@@ -45,7 +46,7 @@ def _blocks(report: Report) -> Iterator[str]:
             for other in report.others
         ]
         yield _table(["Also compared", "Verdict", "Success, points", "Net a task"], rows)
-    if report.stale:
+    if report.stale and report.headline:
         yield f"**Stale evidence.** {_text(' '.join(report.stale))}"
     yield " · ".join([*map(_code, [report.subject, *report.about]), f"{report.written:%Y-%m-%d}"])
 

@@ -67,10 +67,10 @@ def interval(value: Estimate, show: Callable[[float], str]) -> str:
 
 
 def _lead(stats: PairedResult) -> str:
-    if stats.net is None:
-        return f"It changes success by {points(stats.success.estimate)} points. Cost is unknown."
-    size, way = abs(stats.net.estimate), "gains" if stats.net.estimate >= 0 else "loses"
     opening = "It" if stats.verdict in ("helps", "hurts") else "The best estimate is that it"
+    if stats.net is None:
+        return f"{opening} changes success by {points(stats.success.estimate)} points."
+    size, way = abs(stats.net.estimate), "gains" if stats.net.estimate >= 0 else "loses"
     in_bulk = f", or ${size * 1000:,.0f} in 1,000 tasks" if 0.001 <= size < 1 else ""
     return f"{opening} {way} {dollars(size)} a task, net of cost{in_bulk}."
 

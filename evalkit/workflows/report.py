@@ -24,6 +24,8 @@ from evalkit.workflows.report_headline import contrast_of, explaining_arms, head
 from evalkit.workflows.report_trend import trend_of
 from evalkit.workflows.study import Study
 
+# A report gets shared, and these can hold a key or a private address.
+_PRIVATE = ("base_url", "command", "options", "system")
 _STALE = {
     "agent": "came from other agent settings or another version of the agent",
     "model": "came from another model",
@@ -71,16 +73,15 @@ def gather(project: Context) -> Report:
         if config.agent and config.set and project.store.exists:
             content = _with_trials(content, Study(project))
     if imported and not content.headline:
-        headline = imported[0]
-        content = replace(content, headline=headline, subject=str(headline.source), about=())
-    # An import with one arm is told in full by the headline.
-    others = [] if len(imported) == 1 and imported[0] is content.headline else imported
-    return replace(content, others=[*content.others, *others])
+        first = imported.pop(0)
+        facts = {"Imported": f"{first.source}, with the baseline {first.arms[0]}", **content.facts}
+        content = replace(content, headline=first, subject=str(first.source), about=(), facts=facts)
+    return replace(content, others=[*content.others, *imported])
 
 
 def _widened(comparisons: tuple[object, ...]) -> list[str]:
     many = len(comparisons)
-    return [f"Intervals are widened to hold for all {many} comparisons."] if many > 1 else []
+    return [f"Intervals are widened for {many} comparisons."] if many > 1 else []
 
 
 def _with_home(content: Report, project: Context) -> Report:
@@ -114,7 +115,8 @@ def _with_trials(content: Report, study: Study) -> Report:
         errors = overview.commonest_errors(store)
         stale = overview.stale_trials(store, agent, series.model, graders)
         runs = overview.last_runs(store, agent)
-        headline, trend = headline_of(study, nights), trend_of(study, nights)
+        trend = trend_of(study, nights)
+        headline = headline_of(study, nights, trend)
         others = list(explaining_arms(study, placebo=any(row.arm == "placebo" for row in spend)))
     reasons = [f"{count(trials, 'trial')} {_STALE[cause]}." for cause, trials in stale]
     if headline and headline.outdated:
@@ -142,10 +144,6 @@ def _with_trials(content: Report, study: Study) -> Report:
         facts=facts | dict(content.facts),
         commands=[_command(*run) for run in runs],
     )
-
-
-# A report gets shared, and these can hold a key or a private address.
-_PRIVATE = ("base_url", "command", "options", "system")
 
 
 def _command(plan: str, seed: int, budget: float | None, repeats: int, trials: int) -> str:

@@ -4,7 +4,6 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from datetime import datetime
 from typing import Any
 
 import numpy as np
@@ -12,9 +11,9 @@ import numpy as np
 from evalkit.display import count
 from evalkit.errors import InputError
 from evalkit.homes.snapshots import load_snapshot
-from evalkit.reports.content import Answer, Contrast, Flip
+from evalkit.reports.content import Answer, Contrast, Flip, Point
 from evalkit.stats.paired import PairedResult, compare_arms
-from evalkit.store.nights import Night, home_used_before
+from evalkit.store.nights import Night
 from evalkit.store.overview import replies
 from evalkit.tasksets.leaks import find_leaks
 from evalkit.workflows.comparison import Comparison
@@ -33,14 +32,14 @@ def contrast_of(comparison: Comparison, **details: Any) -> Contrast:
     )
 
 
-def headline_of(study: Study, nights: Sequence[Night]) -> Contrast | None:
+def headline_of(study: Study, nights: Sequence[Night], trend: Sequence[Point]) -> Contrast | None:
     """The home as it is or, if that has no trials yet, as it was last measured."""
     if current := _measured(study, nights):
         return current
-    if snapshot := home_used_before(study.store, datetime.max):
+    if trend:
         earlier = Study(study.project)
         with suppress(InputError):  # the snapshot's file is gone
-            earlier.home = load_snapshot(snapshot, study.project.snapshots)
+            earlier.home = load_snapshot(trend[-1].snapshot, study.project.snapshots)
             if last := _measured(earlier, nights):
                 return replace(last, outdated=True)
     return None
