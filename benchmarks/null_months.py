@@ -5,6 +5,7 @@ python -m benchmarks.null_months [--months N]. Exits 1 if any rate is above 5%.
 """
 
 import argparse
+import itertools
 import sys
 from dataclasses import dataclass, replace
 
@@ -12,7 +13,8 @@ import numpy as np
 
 from benchmarks.calibration import t_intervals
 from evalkit.stats.sample import PairedSample
-from evalkit.stats.sequential import compare_so_far
+from evalkit.stats.sequential import compare_so_far, shift
+from evalkit.workflows.questions import WINDOWS, direction_of
 
 NIGHTS, MODEL_CHANGES_ON = 30, 20
 
@@ -36,6 +38,12 @@ class Month:
         cost = rng.lognormal(-0.5, 1, (size, 2)) * [0.2, 0.2 + self.offset]
         return PairedSample(task, success, cost, np.ones(self.tasks), np.arange(self.tasks))
 
+    def nights(self, whole: PairedSample, start: int, stop: int) -> PairedSample:
+        rows = slice(start * self.pairs, stop * self.pairs)
+        return replace(
+            whole, task=whole.task[rows], success=whole.success[rows], cost=whole.cost[rows]
+        )
+
 
 MONTHS = {
     "20 trials a night": Month(40, 10),
@@ -53,14 +61,23 @@ def ever_called(month: Month, rng: np.random.Generator) -> tuple[bool, bool]:
     for night in range(NIGHTS):
         model_start = MODEL_CHANGES_ON if night >= MODEL_CHANGES_ON else 0
         for start in {model_start, max(model_start, night - night % month.edits)}:
-            rows = slice(start * month.pairs, (night + 1) * month.pairs)
-            sample = replace(
-                whole, task=whole.task[rows], success=whole.success[rows], cost=whole.cost[rows]
-            )
+            sample = month.nights(whole, start, night + 1)
             ours = ours or compare_so_far(sample, margin=0.05).verdict in ("helps", "hurts")
             low, high = t_intervals(sample)[2]
             plain = plain or not low <= 0 <= high
     return ours, plain
+
+
+def ever_drifted(month: Month, rng: np.random.Generator) -> bool:
+    """Whether the drift check is ever sure of a change in an effect that has none."""
+    whole = month.draw(rng)
+    for night, back in itertools.product(range(NIGHTS), WINDOWS):
+        if (start := night - back) > 0:
+            before, after = month.nights(whole, 0, start), month.nights(whole, start, night + 1)
+            moved = shift(before, after, margin=0.05)
+            if moved and direction_of(moved.sure, moved.margin):
+                return True
+    return False
 
 
 def main() -> int:
@@ -73,6 +90,10 @@ def main() -> int:
         ours, plain = np.mean([ever_called(month, rng) for _ in range(months)], axis=0)
         worst = max(worst, ours)
         print(f"{name:26} {ours:7.1%} {plain:11.1%}", flush=True)
+    for name in ("20 trials a night", "helps some, harms others"):
+        rng = np.random.default_rng(0)
+        drifted = np.mean([ever_drifted(MONTHS[name], rng) for _ in range(months)])
+        print(f"False drift in {drifted:.1%} of months: {name}", flush=True)
     return int(worst > 0.05)
 
 

@@ -63,7 +63,8 @@ def power(pilot: Pilot, effect: float, *, tasks: int, trials: int, alpha: float 
     total, squares, cubes = (runs @ x for x in (changes, changes**2, np.abs(changes) ** 3))
     step = (cubes + 1e-9) / (squares + 1e-9)
     gains, losses = (np.maximum(squares / step + way * total, 1e-9) / step / 2 for way in (1, -1))
-    imagined, caution = imagined_weight(squares - total**2 / used)
+    distance = np.maximum(1 + total / used, 1e-9)
+    imagined, caution = imagined_weight((squares - total**2 / used) / distance**2)
     score = -ndtri(betainc(gains, losses + imagined / step, 0.5)) / caution
     return float(np.mean(score > NORMAL.inv_cdf(1 - alpha / 2)))
 

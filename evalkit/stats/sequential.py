@@ -108,7 +108,8 @@ def shift(before: PairedSample, after: PairedSample, *, margin: float) -> Change
         success=np.hstack([np.diff(before.success[old]), np.diff(after.success[new])]),
         cost=np.hstack([np.diff(before.cost[old]), np.diff(after.cost[new])]),
     )
-    return change_on_set(advantages, margin=margin)
+    # A month brings about a hundred of these looks, each on other pairs.
+    return change_on_set(advantages, margin=margin, alpha=0.005)
 
 
 def _keyed(sample: PairedSample) -> tuple[Ints, Ints]:

@@ -19,7 +19,7 @@ from evalkit.workflows.watch import Watch, home_watch
 
 Room = Callable[[], int]  # how many more pairs may be bought
 _FIRST_STAGE = 100  # pairs; later stages add half of what there is
-_WINDOWS = (0, 2, 6)  # nights before this one, pooled with it to look for drift
+WINDOWS = (0, 2, 6)  # nights before this one, pooled with it to look for drift
 
 
 class Questions:
@@ -29,7 +29,7 @@ class Questions:
         """With `gate`, every edit of the home is tested, and not only one that looks harmful."""
         self.study, self._nights, self._gate = study, nights, gate
         starts = [began, *(night.started_at for night in reversed(nights))]
-        self._windows = [_seconds(starts[back]) for back in _WINDOWS if back < len(starts)]
+        self._windows = [_seconds(starts[back]) for back in WINDOWS if back < len(starts)]
         self.home = home_watch(study, nights)
         tasks = [task for task in study.frozen.tasks if task.split == "reserve" and not task.probe]
         self.reserve = (
@@ -46,6 +46,12 @@ class Questions:
     def edit_hurt(self) -> bool:
         change = self.edit and self.edit.change()
         return bool(change and change.sure.high < 0)
+
+    @property
+    def edit_is_suspect(self) -> bool:
+        """The gate may be about to fail, which matters more tonight than any lesson's score."""
+        change = self.edit.change() if self.edit and self._gate else None
+        return change is not None and direction_of(change.hint, change.margin) < 0
 
     def check_drift(self, session: Session, room: Room) -> None:
         """A few pairs on a settled verdict, and more only while they disagree with it."""
@@ -69,11 +75,11 @@ class Questions:
         """Sets old pairs aside if the effect has surely moved. True if it only may have."""
         shifts = [(start, self.home.shift_at(start)) for start in self._windows]
         for start, moved in shifts:
-            if moved and (direction := _direction(moved.sure, moved.margin)):
+            if moved and (direction := direction_of(moved.sure, moved.margin)):
                 self.drift = direction
                 self.read_again(start)
                 return False
-        return any(moved and _direction(moved.hint, moved.margin) for _, moved in shifts)
+        return any(moved and direction_of(moved.hint, moved.margin) for _, moved in shifts)
 
     def ask(self, session: Session, room: Room) -> None:
         """Buy pairs for the open questions, in stages, while `room` gives pairs to buy."""
@@ -125,7 +131,7 @@ class Questions:
         # The pairs against no home, then and now, hint at a fall for nothing.
         then = Watch(Pairs(self.study, [NONE, edit.pairs.arms[0]]), edit.since).sample
         moved = shift(then, self.home.sample, margin=self.home.margin)
-        looks_worse = moved is not None and _direction(moved.hint, moved.margin) < 0
+        looks_worse = moved is not None and direction_of(moved.hint, moved.margin) < 0
         return looks_worse and len(edit.blocks) < len(edit.pairs.tasks)
 
 
@@ -148,11 +154,11 @@ def _last_trusted(nights: Sequence[Night], memory: str) -> Night | None:
 
 def _stage(session: Session, watch: Watch) -> int:
     if not session.budget.seen and session.budget.limit is not None:
-        return 1  # to learn what a trial costs
+        return 2  # to learn what a trial costs
     return max(min(max(len(watch.pairs.tasks), 20), _FIRST_STAGE), len(watch.blocks) // 2)
 
 
-def _direction(change: Estimate, margin: float) -> int:
+def direction_of(change: Estimate, margin: float) -> int:
     """1 or -1 for a change that is clear of zero and looks large enough to matter."""
     return (change.low > 0) - (change.high < 0) if abs(change.estimate) > margin else 0
 

@@ -1,13 +1,19 @@
 import json
 import zipfile
 import zlib
+from pathlib import Path
 
 import pytest
 import zstandard
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from evalkit.errors import InputError
+from evalkit.imported.sources import Source
+from evalkit.imported.trials import read_trials
+from evalkit.tasksets.tables import Row
 from evalkit.workflows.context import Context
-from evalkit.workflows.import_results import import_results
+from evalkit.workflows.import_results import import_results, stored_imports
 from evalkit.workflows.run import run
 from tests.support import cli, make_project
 
@@ -37,6 +43,25 @@ def test_needs_no_project_and_counts_once(tmp_path):
         ]
         assert (found["verdict"], found["trials"], found["net"]["estimate"]) == ("helps", 40, 0.75)
     assert Context(tmp_path).store.rows("SELECT count(*) FROM imported") == [(40,)]
+
+
+def test_the_store_gives_back_what_was_imported(tmp_path):
+    [shown] = imported(tmp_path, CLEAN + "t3,home,,\n", value=5)
+    [(source, kept)] = stored_imports(Context(tmp_path))
+    assert (source, kept.comparisons[0].stats) == ("r.csv", shown.stats)
+
+
+@settings(derandomize=True, max_examples=200, deadline=None)
+@given(*[st.text("0123456789.,-+e%$ naif", max_size=6)] * 2)
+def test_any_cell_is_a_sound_number_or_a_clear_error(success, cost):
+    cells = {"task": "a", "success": success, "cost": cost}
+    rows = [Row(7, cells | {"arm": arm}) for arm in ("none", "home")]
+    try:
+        [trial, _], _ = read_trials([Source(Path("r.csv"), "r", rows)], "none", {}, {})
+    except InputError as error:
+        assert str(error).startswith("r.csv:7: ")
+    else:
+        assert 0 <= (trial.success or 0) <= 1 and 0 <= (trial.cost or 0) < 1e12
 
 
 def test_stays_apart_from_the_projects_own_trials(tmp_path):

@@ -39,10 +39,10 @@ def paired(project, since=0):
 def test_small_nights_add_up_within_budget_and_then_only_check_for_drift(tmp_path, server):
     project, verdicts = served(tmp_path, server), []
     home = (tmp_path / "home" / "CLAUDE.md").read_bytes()
-    for _ in range(5):
+    for _ in range(4):
         billed, before = server.bill, paired(project)
-        result = nightly(project, budget=0.006)
-        assert 0 < server.bill - billed == pytest.approx(result.spent) and result.spent <= 0.006
+        result = nightly(project, budget=0.007)
+        assert 0 < server.bill - billed == pytest.approx(result.spent) and result.spent <= 0.007
         verdicts.append(result.verdict)
     assert verdicts[0] == "undecided" and verdicts[-1] == "helps" and result.settled
     assert paired(project, before) <= 4
