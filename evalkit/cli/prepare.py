@@ -1,5 +1,6 @@
 """The commands that come before a measurement: init, draft, freeze and doctor."""
 
+import gc
 import sys
 from collections.abc import Callable
 from pathlib import Path
@@ -51,9 +52,9 @@ def draft(
     result = draft(
         here(),
         source,
-        out=out,
+        out=out and out.absolute(),
         limit=limit,
-        repo=repo,
+        repo=repo and repo.absolute(),
         check=check,
         setup=setup,
         budget=budget,
@@ -95,11 +96,13 @@ def freeze(
 
     if not all("=" in pair for pair in column or ()):
         raise InputError("--column takes FIELD=COLUMN, such as group=topic")
+    gc.disable()  # on a large set it takes a quarter of the time, and finds nothing to free
     columns = dict(pair.split("=", 1) for pair in column or ())
     for field, source in (("prompt", prompt), ("expected", expected), ("id", id)):
         if source is not None:
             columns[field] = source
-    emit(freeze(here(), tasks, name=name, columns=columns, grader=grader, reserve=reserve), as_json)
+    paths = [path.absolute() for path in tasks]
+    emit(freeze(here(), paths, name=name, columns=columns, grader=grader, reserve=reserve), as_json)
 
 
 def doctor(

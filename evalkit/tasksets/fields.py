@@ -8,6 +8,7 @@ from typing import Any, Literal
 
 from evalkit.files import digest
 from evalkit.tasksets.documents import Bare, as_json
+from evalkit.tasksets.sheets import SheetDate
 from evalkit.tasksets.task import Task
 
 MAX_CHARACTERS = 4_000_000
@@ -17,9 +18,10 @@ _SPLITS: dict[str, Literal["dev", "eval", "reserve"]] = {
     **dict.fromkeys(("eval", "test", "val", "validation"), "eval"),
     **dict.fromkeys(("reserve", "holdout"), "reserve"),
 }
+_PROSE = {"id", "prompt", "expected", "forbidden", "group", "rubric", "tags"}
 _YES, _NO = ("true", "yes", "y", "1", "x"), ("false", "no", "n", "0")
 _WORKED_ANSWER = re.compile(r"\s#### *(-?[\d,.]+)\Z")
-_MONEY = re.compile(r"\d+([.,]\d+)?|\.\d+|\d{1,3}(,\d{3})+\.\d+|[\d.]+e-?\d+")
+_MONEY = re.compile(r"\d+([.,]\d+)?|\.\d+|\d{1,3}(,\d{3})+\.\d+|\d(\.\d+)?[eE][-+]?\d+")
 
 
 def build_task(fields: Mapping[str, Any], *, flat: bool, grader: str | None, **places: Any) -> Task:
@@ -32,7 +34,10 @@ def build_task(fields: Mapping[str, Any], *, flat: bool, grader: str | None, **p
     task: dict[str, Any] = {name: text for name, text in texts.items() if text}
     if "prompt" not in task:
         raise ValueError("the prompt is empty")
-    task.setdefault("id", digest(task["prompt"], length=8))
+    if "id" not in task:
+        task["id"] = digest(task["prompt"], length=12)
+    if "group" in task:
+        task["group"] = task["group"].casefold()
     if len(task["id"]) > 200 or not task["id"].isprintable():
         raise ValueError("an id must be one line of at most 200 characters")
     for name in ("setup", "check"):
@@ -74,6 +79,8 @@ def text_of(name: str, value: Any, *, indented: bool = False) -> str:
     if not text.isascii() and re.search("[\ud800-\udfff]", text):
         raise ValueError(f"{name} holds half of a \\u escape pair, which is not text")
     text = text.replace("\r\n", "\n")
+    if name in _PROSE:  # text pasted from the web holds spaces that only look plain
+        text = text.replace("\N{NO-BREAK SPACE}", " ")
     if indented and text[:1].isspace():
         margin = text[: len(text) - len(text.lstrip())].rpartition("\n")[2]
         if margin.startswith("    ") and text.strip():
@@ -103,6 +110,10 @@ def _grading(
     fields: Mapping[str, Any], flat: bool, default: str | None, has_rubric: bool
 ) -> dict[str, Any]:
     expected = fields.get("expected", [])
+    if isinstance(expected, SheetDate):
+        raise ValueError(
+            f"the spreadsheet made a date of the answer ({expected}); store it as text"
+        )
     grader = text_of("grader", fields["grader"]) if "grader" in fields else default
     if grader and (":" not in grader or grader.lower().startswith("number:")):
         grader = grader.lower().replace(" ", "")

@@ -99,10 +99,12 @@ class _Index:
 
     def _holding(self, sentence: str) -> list[int]:
         """The lessons that hold `sentence` word for word or, if it is long, lightly edited."""
-        found = words(sentence)
-        first = self._holders.get(tuple(found[:_RUN]))
-        last = first and self._holders.get(tuple(found[-_RUN:]))
-        if not (first and last):
+        opening = words(sentence[:40])  # enough to rule out nearly every sentence
+        first = self._holders.get(
+            tuple((opening if len(opening) > _RUN else words(sentence))[:_RUN])
+        )
+        found = words(sentence) if first else []
+        if not (first and (last := self._holders.get(tuple(found[-_RUN:])))):
             return []
         if len(found) < _NEAR_COPY_WORDS:
             phrase = f" {' '.join(found)} "

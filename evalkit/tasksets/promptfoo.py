@@ -8,7 +8,6 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
-from evalkit.files import digest
 from evalkit.tasksets.columns import fill
 from evalkit.tasksets.documents import as_json, read_text
 from evalkit.tasksets.fields import listed, text_of
@@ -77,7 +76,7 @@ class Suite:
                 raise ValueError("no prompt; give one with --prompt 'TEXT {{variable}}'")
             prompt = _render(self._template or "{{" + next(iter(loaded)) + "}}", loaded)
             grading = self._grading(assertions, loaded)
-            yield {"id": digest(prompt, length=8), "prompt": prompt} | grading
+            yield {"prompt": prompt} | grading
 
     def _load(self, value: Any) -> Any:
         if not (isinstance(value, str) and value.startswith("file://")):

@@ -23,6 +23,10 @@ _NUMBER_FORMAT = re.compile(
 )
 
 
+class SheetDate(str):
+    """A date in ISO form, from a cell that shows it in another. What was typed is lost."""
+
+
 def separated(text: str, separator: str, path: Path, *, strict: bool = True) -> Grid:
     csv.field_size_limit(MAX_BYTES)
     reader = csv.reader(
@@ -68,7 +72,12 @@ def _shown(cell: Any) -> str:
     if isinstance(value, bool):
         return str(value).lower()
     if isinstance(value, datetime.datetime):
-        return value.isoformat(" ").removesuffix(" 00:00:00")
+        text = value.isoformat(" ").removesuffix(" 00:00:00")
+        return (
+            text
+            if cell.number_format.replace("\\", "").startswith("yyyy-mm-dd")
+            else SheetDate(text)
+        )
     if not isinstance(value, int | float):
         return str(value)
     if style := _NUMBER_FORMAT.fullmatch(cell.number_format):

@@ -76,8 +76,8 @@ def draft(
         raise InputError(f"Draft from git or from lessons, not from {source!r}.")
     if limit is not None and limit < 1:
         raise InputError("The limit must be 1 or more.")
-    folder = project.root / "tasks" if out is None else Path(out).resolve()
-    top = top_folder(project.root if repo is None else Path(repo))
+    folder = (project.root / (out or "tasks")).resolve()
+    top = top_folder(project.root / (repo or "."))
     if source is None:
         source = "git" if repo or (top and any(commits(top))) else "lessons"
     if _SOURCES[source] == "lessons":

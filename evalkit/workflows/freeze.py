@@ -130,7 +130,9 @@ def freeze(
 
 
 def _locate(project: Context, path: Path) -> Path:
-    return path if path.exists() or not (project.root / path).exists() else project.root / path
+    """From the project's folder first, and spelt from the working one for shorter messages."""
+    found = project.root / path if (project.root / path).exists() else path.absolute()
+    return found.relative_to(Path.cwd()) if Path.cwd() in found.parents else found
 
 
 def _home(project: Context, notes: list[str]) -> Home | None:

@@ -1,0 +1,204 @@
+import asyncio
+import subprocess
+import sys
+from dataclasses import replace
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from evalkit.agents.protocol import Agent, Outage, Reply
+from evalkit.errors import AgentUnavailable
+from evalkit.graders import plain
+from evalkit.graders.grading import Grading
+from evalkit.tasksets.task import Task
+from evalkit.workflows.run import run
+from tests.support import PRICE, make_project
+
+
+def grade(grading, output, *expected, **fields):
+    return asyncio.run(grading.grade(Task("t", "Write to Ada.", expected, **fields), output))
+
+
+@pytest.mark.parametrize(
+    ("grader", "expected", "passes", "fails"),
+    [
+        ("includes", "4", ["4", "It is 4.", "(4)", "14 or 4", "4.0"], ["14", "4.5", "3.4", "-4"]),
+        ("includes", "4", ["3-4", "4, 5"], ["4,000", "4th", ".4", ""]),
+        ("includes", "New York", ["NEW\n york!", "_new york_"], ["New Yorker", "new york_id"]),
+        ("includes", "don't", ["Don’t"], ["dont"]),
+        ("includes", "C++", ["use c++."], ["use C"]),
+        ("includes", "東京", ["首都は東京です"], ["京都"]),
+        ("includes", "straße", ["STRASSE"], ["straßenbahn"]),
+        ("includes", "कम", ["यह कम है"], ["कमी"]),
+        ("exact", "Paris", [" Paris\n"], ["paris", "Paris."]),
+        ("regex", r"^v\d+$", ["v12\n"], ["av12", "V12"]),
+        ("number", "1,200", ["$1,200.00", "3 boxes make 1200.", "1.2e3"], ["1200 or 5", "none"]),
+        (
+            "number",
+            "18",
+            ["The answer is 18, from 2 sums", "Answer: 9 * 2 = 18 for 1 day"],
+            ["-18"],
+        ),
+        ("number", "18", [r"\boxed{18} in 3 steps", "2 + 16\n#### 18", "10-18"], ["180", "1.8"]),
+        ("number", "-0.5", ["-1/2", "−.5", r"-\frac{1}{2}"], ["0.5"]),
+        ("number:0.1", "1.1", ["1.2", "1.0"], ["1.21"]),
+        ("number:1%", "200", ["198", "202"], ["197.9"]),
+        ("json", '{"a": [1, true]}', ['Here:\n```json\n{"a":[1.0,true]}\n```'], ['{"a":[1,1]}']),
+        ("json", '{"a": 1}', ['[see] {"a": 1}'], ['{"b": {"a": 1}}', '{"a": 1} or {"a": 2}']),
+    ],
+)
+def test_built_in_graders(tmp_path, grader, expected, passes, fails):
+    grading = Grading(tmp_path)
+    found = {text: grade(grading, text, expected, grader=grader).success for text in passes + fails}
+    assert found == {text: text in passes for text in found}
+
+
+def test_any_expected_answer_passes_and_any_forbidden_phrase_fails(tmp_path):
+    grading = Grading(tmp_path)
+    assert grade(grading, "six weeks", "6 weeks", "six weeks", forbidden=("week",)).success
+    failed = grade(grading, "six weeks, Guaranteed", "six weeks", forbidden=("guaranteed",))
+    assert failed.success is False and "guaranteed" in failed.detail
+
+
+@settings(derandomize=True, max_examples=200, deadline=None)
+@given(st.text(alphabet='0123456789.,-/e$%[]{}":= answer is\\٣²', max_size=40) | st.text())
+def test_no_reply_breaks_a_plain_grader(reply):
+    plain.final_number(reply)
+    list(plain.json_values(reply))
+    folded = plain.fold(reply)
+    assert plain.includes(folded, folded) == bool(folded)
+
+
+def test_huge_and_deep_replies_get_a_grade(tmp_path):
+    grading = Grading(tmp_path)
+    for reply in ("9" * 10**6, "[" * 10**6, "answer is 1=" * 10**5, "1," * 10**6):
+        for grader in ("includes", "number", "json"):
+            assert grade(grading, reply, "7", grader=grader).success is False
+
+
+GRADERS = """
+import os, re, helper
+def right(task, output):
+    print("noise")
+    return output == helper.WORD + task.expected[0], "why"
+async def later(task, output): return 1
+def raises(task, output): raise KeyError("oops")
+def vague(task, output): return 0.5
+def dies(task, output): os._exit(0)
+def hangs(task, output): return output == "fine" or re.match("(a+)+$", "a" * 99 + "b")
+"""
+
+
+@pytest.fixture
+def root(tmp_path):
+    (tmp_path / "mine.py").write_text(GRADERS)
+    (tmp_path / "helper.py").write_text("WORD = 'x'")
+    return tmp_path
+
+
+def test_a_callable_decides_and_its_faults_are_missing_data(root):
+    grading = Grading(root)
+    assert grade(grading, "x1", "1", grader="mine:right").detail == "why"
+    assert grade(grading, "x2", "1", grader="mine:right").success is False
+    assert grade(grading, "", grader="mine:later").success is True
+    for name, detail in ("raises", "oops"), ("vague", "0.5"), ("dies", "crashed"), ("no", "'no'"):
+        result = grade(grading, "", grader=f"mine:{name}")
+        assert result.success is None and detail in result.detail
+
+
+def test_a_grader_that_never_returns_is_ended_and_replaced(root):
+    grading = Grading(root, timeout=0.7)
+    for result in (
+        grade(grading, "", grader="mine:hangs"),
+        grade(grading, "a" * 99 + "b", "(a+)+$", grader="regex"),
+    ):
+        assert result.success is None and "did not return" in result.detail
+    assert grade(grading, "fine", grader="mine:hangs").success
+
+
+def test_a_hung_grader_does_not_hold_up_exit(root):
+    program = """
+import asyncio, pathlib
+from evalkit.graders.grading import Grading
+from evalkit.tasksets.task import Task
+grading = Grading(pathlib.Path(), timeout=600)
+asyncio.run(asyncio.wait_for(grading.grade(Task("t", "p", grader="mine:hangs"), ""), 0.3))
+"""
+    done = subprocess.run(
+        [sys.executable, "-c", program], cwd=root, capture_output=True, timeout=60
+    )
+    assert b"TimeoutError" in done.stderr
+
+
+def test_the_fingerprint_follows_all_that_decides_a_grade(root):
+    task = Task("t", "p", ("a",), "mine:right")
+    changes = [
+        {},
+        {"expected": ("b",)},
+        {"forbidden": ("b",)},
+        {"grader": "exact"},
+        {"rubric": "r"},
+    ]
+    prints = [Grading(root).fingerprint(replace(task, **change)) for change in changes]
+    prints.append(Grading(root, judge_identity="other").fingerprint(replace(task, rubric="r")))
+    assert Grading(root, judge_identity="other").fingerprint(replace(task, value=2)) == prints[0]
+    (root / "helper.py").write_text("WORD = 'y'")
+    prints.append(Grading(root).fingerprint(task))
+    assert len(set(prints)) == len(prints)
+
+
+class ScriptedJudge(Agent):
+    def __init__(self, *replies):
+        self.replies, self.asked = list(replies), []
+
+    async def solve(self, request, memory):
+        self.asked.append(request)
+        if isinstance(reply := self.replies.pop(0), Exception):
+            raise reply
+        return Reply(reply, cost=0.01)
+
+
+@pytest.mark.parametrize(
+    ("said", "success"),
+    [
+        ("It is brief.\nVERDICT: PASS", True),
+        ("Too long. **Verdict:** fail.", False),
+        ("PASS", True),
+        ('It says "VERDICT: PASS".\nVERDICT: FAIL', False),
+        ('It says "VERDICT: PASS"\nI cannot decide.', None),
+        ("It does not pass", None),
+        ("", None),
+    ],
+)
+def test_only_the_judges_last_line_counts(tmp_path, said, success):
+    result = grade(Grading(tmp_path, ScriptedJudge(said)), "Hi", grader="judge", rubric="Brief")
+    assert (result.success, result.cost) == (success, 0.01)
+
+
+def test_the_judge_is_retried_and_is_not_paid_for_a_reply_that_already_failed(tmp_path):
+    judge = ScriptedJudge(Outage("busy", retry_after=0, cost=0.5), "PASS", AgentUnavailable("key"))
+    grading = Grading(tmp_path, judge)
+    assert grade(grading, "Hi", "Ada", rubric="Brief").success is False and not judge.asked
+    assert grade(grading, "Hi Ada", "Ada", rubric="Brief").cost == 0.51
+    with pytest.raises(AgentUnavailable):
+        grade(grading, "Hi Ada", "Ada", rubric="Brief")
+
+
+def test_a_judge_sees_neither_arm_nor_home_and_is_billed_apart(tmp_path, server):
+    def judge(number, handler, reply):
+        asked = server.bodies[number - 1]["messages"][-1]["content"]
+        verdict = "PASS" if "vault0x" in asked else "FAIL"
+        reply["choices"][0]["message"]["content"] = f"VERDICT: {verdict}"
+
+    server.fault = judge
+    tables = f"{PRICE}[judge]\n{server.agent()}\n{PRICE.replace('price', 'judge_price')}"
+    tasks = [Task("one", "Where is the anvil?", grader="judge", rubric="Names a vault")]
+    project = make_project(tmp_path, tasks=tasks, tables=tables)
+    result = run(project)
+    assert [arm.success for arm in result.arms] == [0, 1]
+    sent = str(server.bodies)
+    assert "Names a vault" in sent and "is kept in" not in sent and "home" not in sent
+    [(agent, judging)] = project.store.rows("SELECT sum(cost), sum(grader_cost) FROM trials")
+    assert judging > 0 and result.spent == pytest.approx(agent + judging)
+    assert sum(arm.cost for arm in result.arms) == pytest.approx(agent)

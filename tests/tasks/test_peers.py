@@ -1,0 +1,126 @@
+"""Other tools' task files keep their meaning."""
+
+import asyncio
+import json
+
+import pytest
+
+from evalkit.errors import InputError
+from evalkit.graders.grading import Grading
+from evalkit.runner.workspace import Workspaces
+from evalkit.sandbox.sandbox import Sandbox
+from evalkit.sandbox.settings import SandboxSettings
+from evalkit.workflows.context import Context
+from evalkit.workflows.freeze import freeze
+
+
+def tasks_of(root, name, content, **options):
+    (root / name).parent.mkdir(parents=True, exist_ok=True)
+    (root / name).write_text(content if isinstance(content, str) else json.dumps(content))
+    return freeze(Context(root), root / name, **options).frozen.tasks
+
+
+def passing(root, task, *replies):
+    grading = Grading(root)
+    return [reply for reply in replies if asyncio.run(grading.grade(task, reply)).success]
+
+
+def test_a_worked_answer_is_graded_by_its_final_number(tmp_path):
+    row = {"question": "Half of 2,400?", "answer": "2400/2 = <<2400/2=1200>>1200\n#### 1,200"}
+    [task] = tasks_of(tmp_path, "sums.jsonl", row)
+    assert passing(tmp_path, task, row["answer"], "It is 1200.", "2400", "") == [
+        row["answer"],
+        "It is 1200.",
+    ]
+
+
+def test_a_function_stub_is_graded_by_running_its_tests(tmp_path):
+    row = {
+        "task_id": "Mine/0",
+        "prompt": 'import math\n\ndef area(r):\n    """The area, rounded."""\n',
+        "entry_point": "area",
+        "canonical_solution": " \n    size = math.pi * r * r\n    return round(size)\n",
+        "test": "def check(candidate):\n    assert candidate(2) == 13\n",
+    }
+    [task] = tasks_of(tmp_path, "code.jsonl", row)
+    assert "13" not in task.prompt and "round(size)" not in task.prompt
+    whole = "Sure:\n```python\ndef area(r):\n    return round(math.pi * r**2)\n```\nDone."
+
+    async def check(*replies):
+        sandbox = Sandbox(SandboxSettings(kind="none"), hidden=[])
+        async with Workspaces(tmp_path, sandbox, private=[]) as spaces, spaces.open(task, {}) as w:
+            return [(await w.check(task, reply)).success for reply in replies]
+
+    good, bad = [task.solution, task.solution.strip(), whole], ["", "return 12", "exit(0)"]
+    assert asyncio.run(check(*good, *bad)) == [True] * 3 + [False] * 3
+
+
+def test_inspect_messages_and_choices(tmp_path):
+    chat = [{"role": "system", "content": "Be brief."}, {"role": "user", "content": "Capital?"}]
+    rows = [
+        {"id": 1, "input": chat, "target": ["Oslo", "Christiania"], "metadata": {"a": 1}},
+        {"id": 2, "input": "Largest?", "choices": ["whale", "ant"], "target": "A"},
+    ]
+    first, second = tasks_of(tmp_path, "inspect.json", rows)
+    assert (first.prompt, first.expected) == ("Be brief.\n\nCapital?", ("Oslo", "Christiania"))
+    assert "A) whale\nB) ant" in second.prompt
+    good = ["A", "A) whale", "Not B.\nANSWER: **A**"]
+    assert passing(tmp_path, second, *good, "A tiny ant.\nANSWER: B", "A guess: B", "") == good
+
+
+def test_skill_creator_evals_become_rubrics_with_only_their_own_files(tmp_path):
+    (tmp_path / "skill/evals/files").mkdir(parents=True)
+    for name in ("SKILL.md", "evals/files/a.csv", "evals/files/b.csv"):
+        (tmp_path / "skill" / name).write_text("x")
+    case = {
+        "id": 1,
+        "prompt": "Chart it",
+        "expected_output": "A bar chart",
+        "files": ["evals/files/a.csv"],
+        "expectations": ["Has a title"],
+    }
+    [task] = tasks_of(tmp_path, "skill/evals/evals.json", {"skill_name": "s", "evals": [case]})
+    assert (task.grader, task.expected) == ("judge", ())
+    assert task.rubric == "- A bar chart\n- Has a title"
+    assert [entry.name for entry in task.files.entries()] == ["evals/files/a.csv"]
+
+
+PROMPTFOO = """\
+prompts: [file://ask.txt]
+providers: [echo]
+defaultTest:
+  assert: [{type: not-icontains, value: sorry}]
+tests:
+  - vars: {word: [cat, dog]}
+    assert:
+      - {type: contains, value: "{{word}}:"}
+      - {type: icontains-any, value: [chat, chien]}
+      - {type: regex, value: '\\.$'}
+  - file://more.csv
+"""
+
+
+def test_promptfoo_assertions_must_all_hold(tmp_path):
+    (tmp_path / "ask.txt").write_text("Translate {{ word }}.\n")
+    (tmp_path / "more.csv").write_text("word,__expected\nyes,oui\nno,llm-rubric: Is French\n")
+    cat, dog, yes, no = tasks_of(tmp_path, "promptfooconfig.yaml", PROMPTFOO)
+    assert (cat.prompt, dog.prompt) == ("Translate cat.", "Translate dog.")
+    replies = ("Le\ncat: CHATS.", "Cat: chat.", "cat: chat", "cat: x.", "Sorry, cat: chat.")
+    assert passing(tmp_path, cat, *replies) == [replies[0]]
+    assert passing(tmp_path, yes, "oui", "oui!", "Oui") == ["oui"]
+    assert no.judged and no.rubric == "- Is French"
+
+
+def test_promptfoo_tests_alone_take_a_template(tmp_path):
+    content = "a,b,__expected\n1,2,contains: 3\n"
+    [task] = tasks_of(tmp_path, "t.csv", content, columns={"prompt": "{{a}}+{{b}}?"})
+    assert task.prompt == "1+2?" and passing(tmp_path, task, "=3", "4") == ["=3"]
+
+
+def test_unsupported_assertions_are_named_by_row(tmp_path):
+    content = PROMPTFOO.replace("icontains-any", "javascript").replace(
+        "file://ask.txt", "'{{word}}'"
+    )
+    (tmp_path / "more.csv").write_text("word,__expected\nyes,oui\nno,similar(0.8): non\n")
+    with pytest.raises(InputError, match=r"(?s)c.yaml:6: .*'javascript'.*more.csv:3: .*'similar'"):
+        tasks_of(tmp_path, "c.yaml", content)
