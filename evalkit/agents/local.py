@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import asyncio
-import math
 import os
+from collections import deque
 from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
@@ -21,6 +21,8 @@ _REVISIONS = {DEFAULT_MODEL: "7bcac572ce56db69c1ea7c8af255c5d7c9672fc2"}
 _INSTRUCTION = "Answer the question. Use the notes if they help."
 _MAX_INPUT_TOKENS = 2048  # attention's memory grows with the square of this
 _TOKENS_A_BATCH = 2048
+_CORES = min(os.cpu_count() or 1, 8)
+_Asked = tuple[list[str], asyncio.Future[list[str]]]  # a prompt's tokens, and its answer's
 _INSTALL = """\
 The local model needs evalkit's `local` extra. Install it the way that you installed evalkit:
 
@@ -45,8 +47,8 @@ class LocalAgent(Agent):
         self._model = setup.settings.model or DEFAULT_MODEL
         self._folder = setup.root / self._model
         self._revision = setup.settings.options.get("revision", _REVISIONS.get(self._model))
-        self._waiting: list[tuple[list[str], asyncio.Future[list[str]]]] = []
-        self._worker: asyncio.Task[None] | None = None
+        self._waiting: deque[_Asked] = deque()
+        self._workers: list[asyncio.Task[None]] = []
 
     def version(self) -> str:
         if not self._folder.is_dir():
@@ -61,14 +63,12 @@ class LocalAgent(Agent):
 
         from evalkit.agents.local_model import converted_model
 
-        # Not in a thread: nothing else runs yet, and Ctrl-C must be able to stop a download.
+        # Not in a thread pool, which the process would wait for after Ctrl-C.
         source = self._folder if self._folder.is_dir() else self._model
         folder = converted_model(source, self._revision, self.version())
         self._tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
         # A batch to each core: threads that share one batch spin when the machine is busy.
-        self._translator = Translator(
-            str(folder), inter_threads=min(os.cpu_count() or 1, 8), intra_threads=1
-        )
+        self._translator = Translator(str(folder), inter_threads=_CORES, intra_threads=1)
 
     async def solve(self, request: Request, memory: Memory) -> Reply:
         notes = f"Notes:\n{request.memory}\n\n" if request.memory else ""
@@ -80,8 +80,9 @@ class LocalAgent(Agent):
 
         pending: asyncio.Future[list[str]] = asyncio.get_running_loop().create_future()
         self._waiting.append((tokens, pending))
-        if self._worker is None or self._worker.done():
-            self._worker = asyncio.create_task(self._answer_waiting())
+        self._workers = [worker for worker in self._workers if not worker.done()]
+        if len(self._workers) < _CORES:
+            self._workers.append(asyncio.create_task(self._answer_waiting()))
         answer = await pending
 
         usage = Usage(input=len(tokens), output=len(answer))
@@ -96,13 +97,21 @@ class LocalAgent(Agent):
         )
 
     async def close(self) -> None:
-        if self._worker is not None:
-            await self._worker
+        await asyncio.gather(*self._workers)
+
+    def _next_batch(self) -> list[_Asked]:
+        """One core's share of the requests that are still wanted."""
+        room = min(_TOKENS_A_BATCH, sum(len(tokens) for tokens, _ in self._waiting) / _CORES)
+        batch = []
+        while self._waiting and room > 0:
+            tokens, reply = self._waiting.popleft()
+            if not reply.done():
+                batch.append((tokens, reply))
+                room -= len(tokens)
+        return batch
 
     async def _answer_waiting(self) -> None:
-        """Answers, as one batch, all the requests that arrived during the last one."""
-        while batch := [(tokens, reply) for tokens, reply in self._waiting if not reply.done()]:
-            self._waiting = []
+        while batch := self._next_batch():
             try:
                 answers = await asyncio.to_thread(self._generate, [tokens for tokens, _ in batch])
             except Exception as error:
@@ -115,12 +124,9 @@ class LocalAgent(Agent):
                         reply.set_result(answer)
 
     def _generate(self, prompts: list[list[str]]) -> list[list[str]]:
-        share = math.ceil(sum(map(len, prompts)) / self._translator.num_translators)
         temperature = self._settings.temperature
         results = self._translator.translate_batch(
             prompts,
-            batch_type="tokens",
-            max_batch_size=min(share, _TOKENS_A_BATCH),
             max_input_length=0,  # the default cuts long prompts short without a word
             max_decoding_length=self._settings.max_tokens or 64,
             beam_size=1,

@@ -1,7 +1,6 @@
 """Download a T5 model and convert it for CTranslate2, whose own converter needs torch."""
 
 import json
-import tempfile
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
@@ -9,7 +8,7 @@ from typing import Any
 import numpy as np
 from ctranslate2.specs import common_spec, transformer_spec
 from filelock import FileLock
-from huggingface_hub import snapshot_download
+from huggingface_hub import hf_hub_download
 from platformdirs import user_cache_path
 from rich.console import Console
 from safetensors.numpy import load_file
@@ -28,35 +27,33 @@ def converted_model(source: str | Path, revision: str | None, key: str) -> Path:
         if not target.exists():
             # The config comes first, so that no weights are downloaded only to be refused.
             config = _supported_config(source, _fetch(source, revision, "config.json"))
-            folder = _fetch(source, revision, "*.safetensors", "tokenizer.json")
-            with (
-                Console(stderr=True).status("Converting the model to 8 bits, once"),
-                tempfile.TemporaryDirectory(dir=target.parent) as scratch,
-            ):
-                draft = Path(scratch, key)
-                draft.mkdir()
-                _convert(folder, config, draft)
-                draft.rename(target)
+            tokenizer = _fetch(source, revision, "tokenizer.json")
+            weights = _fetch(source, revision, "model.safetensors")
+            draft = target.with_suffix(".draft")
+            draft.mkdir(exist_ok=True)
+            with Console(stderr=True).status("Converting the model to 8 bits, once"):
+                try:
+                    _convert(load_file(weights), Tokenizer.from_file(str(tokenizer)), config, draft)
+                except Exception as error:  # the libraries raise a bare Exception for a bad file
+                    raise AgentUnavailable(f"Could not convert {source}: {error!r}") from error
+            draft.rename(target)
     return target
 
 
-def _fetch(source: str | Path, revision: str | None, *patterns: str) -> Path:
+def _fetch(source: str | Path, revision: str | None, name: str) -> Path:
     if isinstance(source, Path):
-        folder = source
-    else:
-        try:
-            folder = Path(snapshot_download(source, revision=revision, allow_patterns=[*patterns]))
-        except Exception as error:  # the hub's errors and its HTTP client's share no base class
-            raise AgentUnavailable(f"Could not download {source}: {error}") from error
-    for pattern in patterns:
-        if not any(folder.glob(pattern)):
-            raise AgentUnavailable(f"The local agent needs {pattern}, and {source} has none.")
-    return folder
+        if not (source / name).is_file():
+            raise AgentUnavailable(f"The local agent needs {name}, and {source} has none.")
+        return source / name
+    try:
+        return Path(hf_hub_download(source, name, revision=revision))
+    except Exception as error:  # the hub's errors and its HTTP client's share no base class
+        raise AgentUnavailable(f"Could not download {name} of {source}: {error}") from error
 
 
-def _supported_config(source: str | Path, folder: Path) -> dict[str, Any]:
+def _supported_config(source: str | Path, file: Path) -> dict[str, Any]:
     config: dict[str, Any] = {"feed_forward_proj": "relu", "tie_word_embeddings": True}
-    config |= json.loads((folder / "config.json").read_bytes())
+    config |= json.loads(file.read_bytes())
     if config.get("model_type") != "t5" or config["feed_forward_proj"] not in _ACTIVATIONS:
         raise AgentUnavailable(
             f"The local agent runs T5 models, such as google/flan-t5-base, and {source} is of type "
@@ -66,10 +63,9 @@ def _supported_config(source: str | Path, folder: Path) -> dict[str, Any]:
     return config
 
 
-def _convert(folder: Path, config: Mapping[str, Any], target: Path) -> None:
-    weights: dict[str, Any] = {}
-    for shard in folder.glob("*.safetensors"):
-        weights |= load_file(shard)
+def _convert(
+    weights: Mapping[str, Any], tokenizer: Any, config: Mapping[str, Any], target: Path
+) -> None:
     spec = transformer_spec.TransformerSpec.from_config(
         (config["num_layers"], config.get("num_decoder_layers", config["num_layers"])),
         config["num_heads"],
@@ -88,7 +84,6 @@ def _convert(folder: Path, config: Mapping[str, Any], target: Path) -> None:
     _fill_stack(spec.encoder, lambda name: weights[f"encoder.{name}.weight"], distance)
     _fill_stack(spec.decoder, lambda name: weights[f"decoder.{name}.weight"], distance)
 
-    tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
     tokens = [tokenizer.id_to_token(i) or f"<unused_{i}>" for i in range(len(shared))]
     spec.register_source_vocabulary(tokens)
     spec.register_target_vocabulary(tokens)

@@ -39,6 +39,7 @@ def ask(agent, *memories):
 
 
 def test_concurrent_trials_share_a_batch_and_each_gets_its_own_answer(extra, tmp_path, monkeypatch):
+    monkeypatch.setattr(local, "_CORES", 2)
     agent, batches = agent_in(tmp_path), []
     generate = agent._generate
     monkeypatch.setattr(agent, "_generate", lambda p: batches.append(len(p)) or generate(p))
@@ -46,7 +47,7 @@ def test_concurrent_trials_share_a_batch_and_each_gets_its_own_answer(extra, tmp
 
     bare, *informed = ask(agent, "", *(f"- The warehouse is in {city}." for city in cities))
 
-    assert batches == [4]
+    assert sum(batches) == 4 > len(batches)
     for city, reply in zip(cities, informed, strict=True):
         assert city in reply.output
         assert city not in bare.output
@@ -62,7 +63,7 @@ def test_limits_are_reported_and_nothing_is_cut_silently(extra, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("model_type", "advice"), [("llama", 'kind = "openai"'), ("t5", r"needs \*.safetensors")]
+    ("model_type", "advice"), [("llama", 'kind = "openai"'), ("t5", "needs tokenizer.json")]
 )
 def test_a_model_that_cannot_run_is_refused_with_the_cause(
     extra, tmp_path, monkeypatch, model_type, advice
