@@ -17,7 +17,8 @@ _RECIPE = re.compile(
 )
 _CODE_LIKE = re.compile(r"`([^`]+)`|([\w.]*(?:[a-z][A-Z]|_|\w\.\w|\d|(?=\())[\w.]*|[<>=!]=|[<>])")
 _TEST_NAME = re.compile(
-    r"""\b(?:def|fn|func) [tT]est_?(\w+)|\b(?:it|test)\(?\s*["'`]([^"'`\n]+)["'`]"""
+    r"""\b(?:def|fn|func) [tT]est_?(\w+)|#\[test\]\s*fn (?:test_)?(\w+)"""
+    r"""|(?<![\w.:])(?:it|test)[( ]\s*["'`]([^"'`\n]+)["'`]"""
 )
 _DEFINED = re.compile(
     r"^[ \t]*(?:export |pub |async |default )*(?:def|class|function|func|fn|struct|type)\s+"

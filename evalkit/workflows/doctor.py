@@ -59,7 +59,7 @@ class DoctorResult(Result):
         if self.forecast:
             yield from self.forecast.blocks()
         if self.trials and not self.dry_run:
-            yield Line(f"Bought {count(self.trials, 'trial')} for {dollars(self.spent)}.", "dim")
+            yield Line(f"Bought {count(self.trials, 'trial')}; cost {dollars(self.spent)}.", "dim")
         yield Line("Ready for `evalkit run`." if self.ok else "Fix what failed above.", "bold")
 
 

@@ -39,7 +39,7 @@ class DraftResult(Result):
         if self.dry_run:
             yield Line(f"Would verify {count(len(self.tasks), 'commit')}, at no cost.", "bold")
         else:
-            paid = "" if self.spent == 0 else f", for {dollars(self.spent)}"
+            paid = "" if self.spent == 0 else f"; cost {dollars(self.spent)}"
             yield Line(f"Drafted {made} in {folder}{paid}.", "bold")
         if self.tasks:
             rows = [[task.id, task.about, task.flag] for task in self.tasks]

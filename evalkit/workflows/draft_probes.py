@@ -10,7 +10,7 @@ from evalkit.graders import plain
 from evalkit.homes.memory import Lesson, Memory
 from evalkit.runner.trial import Order
 from evalkit.tasksets.drafts import Drafted, Skipped, as_yaml
-from evalkit.tasksets.fields import build_task
+from evalkit.tasksets.fields import build_task, listed
 from evalkit.tasksets.leaks import find_leaks
 from evalkit.tasksets.tables import read_table
 from evalkit.tasksets.task import Task
@@ -47,7 +47,7 @@ def unprobed(study: Study, out: Path) -> list[Lesson]:
         str(name)
         for path in out.glob("probes*.yaml")
         for row in read_table(path)
-        for name in row.cells.get("covers", ())
+        for name in listed(row.cells.get("covers", []), flat=False)
     }
     if study.config.set and (study.project.frozen_sets / study.config.set).exists():
         covered |= {name for task in study.frozen.tasks for name in task.covers}

@@ -5,10 +5,13 @@ import pytest
 
 from evalkit.tasksets.briefing import prompt_for
 from evalkit.tasksets.history import commits
+from evalkit.tasksets.task import Task
+from evalkit.workflows.ablate import ablate
 from evalkit.workflows.context import Context
 from evalkit.workflows.draft import draft
 from evalkit.workflows.freeze import freeze
 from evalkit.workflows.probes import Probed, read_probes, run_probes
+from evalkit.workflows.prune import prune
 from evalkit.workflows.run import run
 from evalkit.workflows.session import Session
 from evalkit.workflows.study import Study
@@ -143,3 +146,14 @@ def test_probes_are_drafted_run_and_kept_out_of_the_headline(tmp_path):
     assert [found.followed_anyway for found in probed.values()] == [False, True]
     write_home(tmp_path, [FACTS[0], "The beacon has moved."])
     assert list(read_probes(Study(project))) == [anvil.id]
+
+
+def test_a_lesson_followed_when_withheld_is_for_review_and_is_not_retired(tmp_path):
+    beacon = make_project(tmp_path, lessons=FACTS[:2]).load_home().lessons[1]
+    probe = Task("p", "Where is the beacon?", ("vault1x",), covers=(beacon.id,), probe=True)
+    tasks = [*lookup_tasks()[:3], probe]
+    project = make_project(tmp_path, lessons=FACTS[:2], tasks=tasks, source=WRITER, name="v2")
+    assert "probe: 2/2 with it, 2/2 without" in str(ablate(project, trials=60))
+    proposal = prune(project)
+    assert not proposal.retire
+    assert any(c.id == beacon.id and "withheld" in c.reason for c in proposal.review)
