@@ -117,29 +117,28 @@ def prune(
         return Forecast.of(study, 4 * len(study.tasks), size, budget)
     if not (apply and proposal.changes_something) or dry_run:
         return replace(_describe(home, proposal, rate), notes=_next_step(proposal, scored, ids))
-    grounds, outcome = Grounds(incident=reason, trials=scored.trials), {}
+    result = _describe(home, proposal, rate)
+    grounds = Grounds(incident=reason, trials=scored.trials)
     if study and proposal.retire:
         study.home = home
         with Session(study, "check", budget=budget, trials=trials, seed=seed) as session:
             session.regrade(study.tasks)
             checker = Checker(session, scored.scores, max(0.0, study.config.margin - ledger.loss))
             proposal, checked = _until_it_passes(checker, home, propose, keep)
-        details = checked.result
-        outcome = {"check": checked.comparison, "check_details": details, "spent": session.spent}
+        check, details = checked.comparison, checked.result
+        result = _describe(home, proposal, rate)
+        result = replace(result, check=check, check_details=details, spent=session.spent)
         if details.outcome != "passed":
             notes = (*session.notes(), "Nothing was written. The trials are kept.")
-            refused = not session.out_of_budget
-            return replace(_describe(home, proposal, rate), **outcome, notes=notes, refused=refused)
+            return replace(result, notes=notes, refused=not session.out_of_budget)
         grounds = Grounds(
-            trials=scored.trials + checked.comparison.trials,
+            trials=scored.trials + check.trials,
             runs=[session.id],
             predicted={c.id: plain(scored.scores[c.id].contribution) for c in proposal.retire},
-            measured=checked.comparison,
+            measured=check,
             loss=details.loss,
         )
-    result = _describe(home, proposal, rate)
-    entry = proposals.apply(home, proposal, grounds)
-    return replace(result, **outcome, applied=True, entry=entry.id)
+    return replace(result, applied=True, entry=proposals.apply(home, proposal, grounds).id)
 
 
 def _with_probes(proposal: Proposal, home: Home, scored: Scored) -> Proposal:

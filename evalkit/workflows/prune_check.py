@@ -15,6 +15,7 @@ from evalkit.workflows.comparison import Comparison
 from evalkit.workflows.evidence import task_specs
 from evalkit.workflows.pairs import Cell, Pairs
 from evalkit.workflows.session import Session
+from evalkit.workflows.study import Study
 
 
 @dataclass(frozen=True)
@@ -31,7 +32,7 @@ class Checker:
         self._scores, self._margin = scores, margin
         self._specs = task_specs(self._study)
         self._places = {spec.key: place for place, spec in enumerate(self._specs)}
-        self._used: dict[str, Counter[int]] = {}  # repeats taken, by pruned home and task
+        self._rivals: dict[str, _Rival] = {}
 
     def check(self, pruned: Home, remove: Sequence[str]) -> Checked:
         study, session = self._study, self._session
@@ -40,40 +41,48 @@ class Checker:
         with session.showing("Checking the pruned home", None):
             while step := check.next():
                 whole = set(step.remove) == set(remove)
-                home = pruned if whole else edited(study.home, step.remove)
-                changes = self._changes(home, [self._places[key] for key in step.tasks])
-                if changes is None:
+                rival = self._rival(pruned if whole else edited(study.home, step.remove))
+                changes = rival.changes(session, [self._places[key] for key in step.tasks])
+                if session.out_of_budget:
                     break
                 check.learn(*changes)
-        result, pairs = check.result(), self._pairs(pruned)
+        result, rival = check.result(), self._rival(pruned)
         if session.bought:
             row = {"id": session.new_block(), "agent": study.agent_id, "snapshot": study.home.id}
             found = {"outcome": result.outcome, "responsible": list(result.responsible)}
             session.note("checks", row | found | {"set_hash": study.frozen.hash, "removed": remove})
-        return Checked(result, pairs.comparison(pairs.read(), spent=session.spent))
+        return Checked(result, rival.pairs.comparison(rival.blocks, spent=session.spent))
 
-    def _pairs(self, pruned: Home) -> Pairs:
-        top_k = self._study.config.top_k
-        homes = {"home": self._study.home, "pruned": pruned}
-        arms = [home_arm(name, home, top_k=top_k) for name, home in homes.items()]
-        return Pairs(self._study, arms, plan="check")
+    def _rival(self, pruned: Home) -> "_Rival":
+        if pruned.id not in self._rivals:
+            self._rivals[pruned.id] = _Rival(self._study, pruned)
+        return self._rivals[pruned.id]
 
-    def _changes(self, pruned: Home, tasks: Sequence[int]) -> tuple[np.ndarray, np.ndarray] | None:
-        """In success and cost, for a new pair on each task. None if the budget ends first."""
-        pairs, used = self._pairs(pruned), self._used.setdefault(pruned.id, Counter())
+
+class _Rival:
+    """The pairs of the current home against one pruned version of it."""
+
+    def __init__(self, study: Study, pruned: Home) -> None:
+        homes = {"home": study.home, "pruned": pruned}
+        arms = [home_arm(name, home, top_k=study.config.top_k) for name, home in homes.items()]
+        self.pairs = Pairs(study, arms, plan="check")
+        self.blocks = self.pairs.read()
+        self._used: Counter[int] = Counter()
+
+    def changes(self, session: Session, tasks: Sequence[int]) -> tuple[np.ndarray, np.ndarray]:
+        """In success and in cost, for a pair on each of `tasks` that no step has used yet."""
         cells: list[Cell] = []
         for task in tasks:
-            cells.append((task, used[task]))
-            used[task] += 1
-        pairs.buy(self._session, cells, pairs.read())
-        if self._session.out_of_budget:
-            return None
-        blocks = pairs.read()
-        rows = pairs.rows_of(blocks, cells)
-        # A pair is absent only if the model changed under it; the added row stands for that.
-        picked = [rows.get(cell, -1) for cell in cells]
+            cells.append((task, self._used[task]))
+            self._used[task] += 1
+        before = session.bought
+        self.pairs.buy(session, cells, self.blocks)
+        if session.bought > before:
+            self.blocks = self.pairs.read()
+        rows = self.pairs.rows_of(self.blocks, cells)
+        picked = [rows.get(cell, -1) for cell in cells]  # -1 finds the NaN added below
         success, cost = (
             np.append(np.diff(values).ravel(), np.nan)[picked]
-            for values in (blocks.success, blocks.cost)
+            for values in (self.blocks.success, self.blocks.cost)
         )
         return success, cost
