@@ -8,7 +8,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from evalkit.workflows.context import Context
+from evalkit.plans.context import Context
 from evalkit.workflows.run import run
 from tests.support import make_project
 

@@ -65,7 +65,7 @@ def time_steps(times, in_python):
 
 
 def main():
-    for module in ("duckdb", "evalkit.reports.page", "evalkit.workflows.evidence"):
+    for module in ("duckdb", "evalkit.reports.page", "evalkit.plans.evidence"):
         importlib.import_module(module)
     columns = [dict(time_steps(times, python)) for python in (False, True) for times in (1, 10)]
     print(f"Seconds; usual is {LESSONS} lessons, {TASKS} tasks and {TRIALS} trials a call")

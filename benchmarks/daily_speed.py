@@ -11,10 +11,10 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.calibration import World
+from evalkit.plans.context import Context
 from evalkit.stats.paired import compare_arms
 from evalkit.tasksets.task import Task
 from evalkit.workflows.compare import compare
-from evalkit.workflows.context import Context
 from evalkit.workflows.import_results import import_results
 from evalkit.workflows.nightly import nightly
 from tests.support import make_project

@@ -14,7 +14,7 @@ import numpy as np
 from benchmarks.calibration import t_intervals
 from evalkit.stats.sample import PairedSample
 from evalkit.stats.sequential import compare_so_far, shift
-from evalkit.workflows.questions import WINDOWS, direction_of
+from evalkit.workflows.nightly_questions import WINDOWS, direction_of
 
 NIGHTS, MODEL_CHANGES_ON = 30, 20
 

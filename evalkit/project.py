@@ -1,10 +1,10 @@
 """The Python interface. Each method is the workflow behind the command of the same name."""
 
+from evalkit.plans.context import Context
 from evalkit.workflows.ablate import ablate
 from evalkit.workflows.add import add
 from evalkit.workflows.audit import audit
 from evalkit.workflows.compare import compare
-from evalkit.workflows.context import Context
 from evalkit.workflows.demo import demo
 from evalkit.workflows.doctor import doctor
 from evalkit.workflows.draft import draft

@@ -8,9 +8,9 @@ import threading
 from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
+from evalkit.plans.context import Context
 from evalkit.tasksets.frozen import seal
 from evalkit.tasksets.task import Task
-from evalkit.workflows.context import Context
 
 THINGS = ["anvil", "beacon", "cistern", "dynamo", "easel", "furnace", "gazebo", "hangar"]
 FACTS = [f"The {thing} is kept in vault{place}x." for place, thing in enumerate(THINGS)]

@@ -10,7 +10,7 @@ import typer
 from evalkit.display import Result
 
 if TYPE_CHECKING:
-    from evalkit.workflows.context import Context
+    from evalkit.plans.context import Context
 
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON value.")]
 Budget = Annotated[
@@ -26,7 +26,7 @@ Scheduler = Annotated[
 
 def here(scheduler: str | None = None) -> "Context":
     """The project in this folder or above it. Its config is read when first needed."""
-    from evalkit.workflows.context import Context
+    from evalkit.plans.context import Context
 
     return Context(Path.cwd(), progress=True, scheduler=scheduler)
 

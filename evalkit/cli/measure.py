@@ -14,6 +14,9 @@ def run(
     placebo: Annotated[
         bool, typer.Option("--placebo", help="Add an arm of irrelevant text of the same length.")
     ] = False,
+    reserve: Annotated[
+        bool, typer.Option("--reserve", help="Run the reserve split, which no prune has seen.")
+    ] = False,
     budget: Budget = None,
     seed: Seed = 0,
     dry_run: DryRun = False,
@@ -25,7 +28,13 @@ def run(
 
     project = here(scheduler=scheduler)
     result = run(
-        project, repeats=repeats, placebo=placebo, budget=budget, seed=seed, dry_run=dry_run
+        project,
+        repeats=repeats,
+        placebo=placebo,
+        reserve=reserve,
+        budget=budget,
+        seed=seed,
+        dry_run=dry_run,
     )
     emit(result, as_json)
 

@@ -10,17 +10,17 @@ import numpy as np
 from evalkit.attribution.rounds import Round
 from evalkit.errors import AgentUnavailable, InputError
 from evalkit.homes.memory import Memory
+from evalkit.plans.arms import home_arm, mask_of
+from evalkit.plans.context import Context
+from evalkit.plans.evidence import BEGINNING, Evidence
+from evalkit.plans.forecast import Forecast
+from evalkit.plans.probes import run_probes
+from evalkit.plans.scores import cache_key, remember
+from evalkit.plans.session import Session
+from evalkit.plans.study import Study
 from evalkit.runner.trial import Order, Outcome
 from evalkit.store.rounds import drawn_rounds
-from evalkit.workflows.arms import home_arm, mask_of
-from evalkit.workflows.context import Context
-from evalkit.workflows.evidence import BEGINNING, Evidence
-from evalkit.workflows.forecast import Forecast
 from evalkit.workflows.lessons import Lessons
-from evalkit.workflows.probes import run_probes
-from evalkit.workflows.scores import cache_key, remember
-from evalkit.workflows.session import Session
-from evalkit.workflows.study import Study
 
 DEFAULT_TRIALS = 5_000  # so that a call with no limit still ends
 

@@ -15,12 +15,12 @@ from evalkit.homes.home import Home
 from evalkit.lifecycle.admission import Admission
 from evalkit.lifecycle.commit import commit
 from evalkit.lifecycle.ledger import Grounds
-from evalkit.workflows.context import Context
-from evalkit.workflows.upkeep import Upkeep
+from evalkit.plans.context import Context
+from evalkit.plans.upkeep import Upkeep
 
 if TYPE_CHECKING:
-    from evalkit.workflows.comparison import Comparison
-    from evalkit.workflows.forecast import Forecast
+    from evalkit.plans.comparison import Comparison
+    from evalkit.plans.forecast import Forecast
 
 _SAID_NO = ("refused", "rejected", "quarantined")
 
@@ -108,7 +108,7 @@ def add(
     before, result = upkeep.home, Added.of(text, upkeep.home, admission)
     grounds, earlier = Grounds(admission.incident, predicted=predict), {}
     if test and admission.outcome == "added":
-        from evalkit.workflows.quarantine import Quarantine
+        from evalkit.workflows.add_quarantine import Quarantine
 
         quarantine = Quarantine(upkeep, admission, repeats)
         if dry_run:

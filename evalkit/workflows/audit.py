@@ -8,8 +8,8 @@ from pathlib import Path
 
 from evalkit.display import Block, Line, Result, Table, count, dollars, excerpt
 from evalkit.lifecycle.audit import NOW, SOON, FileCount, Finding, count_files, examine
-from evalkit.workflows.context import Context
-from evalkit.workflows.upkeep import Upkeep
+from evalkit.plans.context import Context
+from evalkit.plans.upkeep import Upkeep
 
 _SHOWN = 8  # findings of one kind, unless all are asked for
 _STYLES = {NOW: "bold red", SOON: "bold yellow"}

@@ -9,19 +9,19 @@ import numpy as np
 from evalkit.display import Block, Line, Table, count, excerpt
 from evalkit.errors import InputError
 from evalkit.homes.home import Home
+from evalkit.plans.arms import NONE, home_arm
+from evalkit.plans.changes import LessonChange, changes_between, tally
+from evalkit.plans.comparison import Comparison
+from evalkit.plans.comparisons import Comparisons
+from evalkit.plans.context import Context
+from evalkit.plans.forecast import Forecast
+from evalkit.plans.pairs import Blocks, Pairs
+from evalkit.plans.session import Session
+from evalkit.plans.study import Study
 from evalkit.tasksets.leaks import find_leaks
-from evalkit.workflows import explain as explaining
-from evalkit.workflows.arms import NONE, home_arm
-from evalkit.workflows.changes import LessonChange, changes_between, tally
-from evalkit.workflows.comparison import Comparison
-from evalkit.workflows.context import Context
-from evalkit.workflows.explain import Explanation, Flip
-from evalkit.workflows.forecast import Forecast
-from evalkit.workflows.pairs import Blocks, Pairs
-from evalkit.workflows.references import find_home
-from evalkit.workflows.session import Session
-from evalkit.workflows.several import Comparisons
-from evalkit.workflows.study import Study
+from evalkit.workflows import compare_explain as explaining
+from evalkit.workflows.compare_explain import Explanation, Flip
+from evalkit.workflows.compare_references import find_home
 
 _SHOWN = 20
 _STYLES = {"added": "green", "removed": "red", "reworded": "yellow"}

@@ -9,9 +9,9 @@ from typing import cast
 from evalkit.agents.local import require_local_extra
 from evalkit.display import Block, Line, Result
 from evalkit.errors import InputError
+from evalkit.plans.context import CONFIG_NAME, Context
 from evalkit.store.overview import spend_by_arm
 from evalkit.workflows.ablate import ablate
-from evalkit.workflows.context import CONFIG_NAME, Context
 from evalkit.workflows.freeze import freeze
 from evalkit.workflows.lessons import Lessons
 from evalkit.workflows.prune import Prune, prune

@@ -9,17 +9,17 @@ import numpy as np
 
 from evalkit.display import Block, Line, Result, Table, count, dollars, excerpt
 from evalkit.errors import AgentUnavailable, EvalkitError, InputError, Refused
+from evalkit.plans.context import Context
+from evalkit.plans.session import Session
+from evalkit.plans.study import Study
 from evalkit.runner.loop import Loop
 from evalkit.runner.workspace import Workspaces
 from evalkit.sandbox.sandbox import Sandbox
 from evalkit.tasksets.leaks import find_leaks
-from evalkit.workflows.canary import plant_canary
-from evalkit.workflows.context import Context
+from evalkit.workflows.doctor_canary import plant_canary
 from evalkit.workflows.doctor_forecast import Outlook, outlook
 from evalkit.workflows.doctor_graders import try_graders
 from evalkit.workflows.run import headline_pairs
-from evalkit.workflows.session import Session
-from evalkit.workflows.study import Study
 
 Status = Literal["ok", "warn", "fail", "skipped"]
 Finding = tuple[Status, str]

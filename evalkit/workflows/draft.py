@@ -7,14 +7,14 @@ from pathlib import Path
 
 from evalkit.display import Block, Line, Result, Table, count, dollars
 from evalkit.errors import InputError
+from evalkit.plans.context import Context
+from evalkit.plans.forecast import Forecast
+from evalkit.plans.session import Session
+from evalkit.plans.study import Study
 from evalkit.tasksets.drafts import Drafted, Skipped
 from evalkit.tasksets.history import commits, top_folder
 from evalkit.workflows import draft_probes
-from evalkit.workflows.context import Context
 from evalkit.workflows.draft_history import from_history
-from evalkit.workflows.forecast import Forecast
-from evalkit.workflows.session import Session
-from evalkit.workflows.study import Study
 
 _SOURCES = {"git": "git", "history": "git", "lessons": "lessons", "probes": "lessons"}
 _COMMITS = 20

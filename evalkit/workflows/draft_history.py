@@ -13,6 +13,7 @@ from pathlib import Path
 from evalkit.agents.protocol import Outage
 from evalkit.display import excerpt
 from evalkit.errors import InputError
+from evalkit.plans.context import Context
 from evalkit.runner.loop import Loop
 from evalkit.runner.workspace import Workspaces
 from evalkit.sandbox.sandbox import Sandbox
@@ -22,7 +23,6 @@ from evalkit.tasksets.folder import Folder
 from evalkit.tasksets.history import Commit, Lineage, commits
 from evalkit.tasksets.leaks import TAUGHT
 from evalkit.tasksets.task import Task
-from evalkit.workflows.context import Context
 
 _GIVE_UP_AFTER = 10  # commits in a row whose own tests fail, when none has passed
 _HIDDEN = ".hidden"  # test runners do not look in a folder whose name starts with a dot

@@ -8,15 +8,15 @@ from evalkit.display import excerpt
 from evalkit.files import write_atomically
 from evalkit.graders import plain
 from evalkit.homes.memory import Lesson, Memory
+from evalkit.plans.scores import current_scores
+from evalkit.plans.session import Session
+from evalkit.plans.study import Study
 from evalkit.runner.trial import Order
 from evalkit.tasksets.drafts import Drafted, Skipped, as_yaml
 from evalkit.tasksets.fields import build_task, listed
 from evalkit.tasksets.leaks import find_leaks
 from evalkit.tasksets.tables import read_table
 from evalkit.tasksets.task import Task
-from evalkit.workflows.scores import current_scores
-from evalkit.workflows.session import Session
-from evalkit.workflows.study import Study
 
 ASK = """\
 An assistant has this lesson in its notes{section}:

@@ -12,12 +12,12 @@ from evalkit.errors import InputError
 from evalkit.files import write_atomically
 from evalkit.graders.grading import Grading
 from evalkit.homes.home import Home
+from evalkit.plans.context import Context
 from evalkit.tasksets import splits
 from evalkit.tasksets.frozen import FrozenSet, NameTaken, load_frozen, read_seal, seal
 from evalkit.tasksets.leaks import Leak, find_leaks
 from evalkit.tasksets.read import read_tasks
 from evalkit.tasksets.task import Task
-from evalkit.workflows.context import Context
 
 _SHOWN = 10
 

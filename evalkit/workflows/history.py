@@ -10,8 +10,8 @@ from evalkit.display import Block, Line, Result, Table, count, excerpt, points
 from evalkit.errors import InputError
 from evalkit.homes.memory import Lesson
 from evalkit.lifecycle.ledger import Entry, Grounds
-from evalkit.workflows.context import Context
-from evalkit.workflows.upkeep import Upkeep
+from evalkit.plans.context import Context
+from evalkit.plans.upkeep import Upkeep
 
 
 @dataclass(frozen=True)

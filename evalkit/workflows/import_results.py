@@ -12,12 +12,12 @@ from evalkit.errors import InputError
 from evalkit.files import digest
 from evalkit.imported.sources import read_sources
 from evalkit.imported.trials import USUAL_NAMES, Trial, read_trials
+from evalkit.plans.comparison import Comparison, compared
+from evalkit.plans.comparisons import Comparisons
+from evalkit.plans.context import Context
 from evalkit.stats.sample import PairedSample
 from evalkit.store.imports import latest_imports
 from evalkit.store.trials import stored_ids
-from evalkit.workflows.comparison import Comparison, compared
-from evalkit.workflows.context import Context
-from evalkit.workflows.several import Comparisons
 
 Tasks = Mapping[str, list[Trial]]
 

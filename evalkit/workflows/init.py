@@ -13,7 +13,7 @@ from evalkit.errors import InputError
 from evalkit.homes.home import Home
 from evalkit.homes.kinds import base_name, marks_a_repository
 from evalkit.homes.load import load_home
-from evalkit.workflows.context import CONFIG_NAME, Context
+from evalkit.plans.context import CONFIG_NAME, Context
 
 # Each coding agent's program, and the memory file that it reads.
 _PROGRAMS = {

@@ -12,16 +12,16 @@ from evalkit.lifecycle import capture
 from evalkit.lifecycle.admission import Admission
 from evalkit.lifecycle.commit import commit
 from evalkit.lifecycle.ledger import Grounds, Ledger, read_ledger
+from evalkit.plans.arms import NONE, home_arm
+from evalkit.plans.context import Context
+from evalkit.plans.forecast import Forecast
+from evalkit.plans.pairs import Pairs
+from evalkit.plans.session import Session
+from evalkit.plans.study import Study
+from evalkit.plans.upkeep import Upkeep
 from evalkit.store.trials import find_trials
 from evalkit.store.usage import last_passes
 from evalkit.tasksets.task import Task
-from evalkit.workflows.arms import NONE, home_arm
-from evalkit.workflows.context import Context
-from evalkit.workflows.forecast import Forecast
-from evalkit.workflows.pairs import Pairs
-from evalkit.workflows.session import Session
-from evalkit.workflows.study import Study
-from evalkit.workflows.upkeep import Upkeep
 
 Failure = tuple[Task, capture.Trial, capture.Trial | None]  # with a trial that passed, if any
 

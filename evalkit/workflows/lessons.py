@@ -11,8 +11,8 @@ from evalkit.display import Block, Line, Result, Table, count, dollars, excerpt,
 from evalkit.homes.home import Home
 from evalkit.homes.memory import Lesson
 from evalkit.lifecycle.ledger import read_ledger
-from evalkit.workflows.context import Context
-from evalkit.workflows.scores import Probed, Scored, current_scores
+from evalkit.plans.context import Context
+from evalkit.plans.scores import Probed, Scored, current_scores
 
 _STYLES = {"helps": "green", "harms": "bold red", "redundant": "yellow", "undecided": "dim"}
 _UNSCORED = dict.fromkeys(("verdict", "contribution", "success", "cost"))

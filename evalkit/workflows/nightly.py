@@ -11,21 +11,21 @@ import filelock
 
 from evalkit.errors import InputError
 from evalkit.homes.snapshots import save_snapshot
+from evalkit.plans.comparison import Comparison
+from evalkit.plans.context import Context
+from evalkit.plans.forecast import Forecast
+from evalkit.plans.scores import current_scores
+from evalkit.plans.study import Study
 from evalkit.store.nights import Night, read_nights
 from evalkit.tasksets.leaks import find_leaks
 from evalkit.workflows.ablate import ablate
-from evalkit.workflows.allowance import Allowance
 from evalkit.workflows.audit import audit
-from evalkit.workflows.comparison import Comparison
-from evalkit.workflows.context import Context
-from evalkit.workflows.forecast import Forecast
-from evalkit.workflows.news import with_news
-from evalkit.workflows.night_result import NightlyResult, across_homes
+from evalkit.workflows.nightly_allowance import Allowance
+from evalkit.workflows.nightly_news import with_news
+from evalkit.workflows.nightly_questions import Questions
+from evalkit.workflows.nightly_result import NightlyResult, across_homes
 from evalkit.workflows.prune import Prune, prune
-from evalkit.workflows.questions import Questions
 from evalkit.workflows.report import report
-from evalkit.workflows.scores import current_scores
-from evalkit.workflows.study import Study
 
 log = logging.getLogger("evalkit")
 PAIRED_SHARE, RESERVE_SHARE = 0.5, 0.1  # of a night, while lessons are open too

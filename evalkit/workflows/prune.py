@@ -12,16 +12,16 @@ from evalkit.homes.home import Home
 from evalkit.lifecycle import proposal as proposals
 from evalkit.lifecycle.ledger import Change, Grounds, read_ledger
 from evalkit.lifecycle.proposal import Proposal
+from evalkit.plans.comparison import Comparison
+from evalkit.plans.context import Context
+from evalkit.plans.forecast import Forecast
+from evalkit.plans.scores import Scored, current_scores
+from evalkit.plans.session import Session
+from evalkit.plans.study import Study
+from evalkit.plans.tariff import Tariff
+from evalkit.plans.upkeep import retrievals
 from evalkit.store.trials import kept_by_checks
-from evalkit.workflows.comparison import Comparison
-from evalkit.workflows.context import Context
-from evalkit.workflows.forecast import Forecast
 from evalkit.workflows.prune_check import Checked, Checker
-from evalkit.workflows.scores import Scored, current_scores
-from evalkit.workflows.session import Session
-from evalkit.workflows.study import Study
-from evalkit.workflows.tariff import Tariff
-from evalkit.workflows.upkeep import retrievals
 
 _DIFF_STYLES = {"+": "green", "-": "red", "@": "dim"}
 

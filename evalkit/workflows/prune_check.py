@@ -10,12 +10,12 @@ from evalkit.attribution.check import CheckResult, PruneCheck
 from evalkit.attribution.score import Score
 from evalkit.homes.edits import edited
 from evalkit.homes.home import Home
-from evalkit.workflows.arms import home_arm
-from evalkit.workflows.comparison import Comparison
-from evalkit.workflows.evidence import task_specs
-from evalkit.workflows.pairs import Cell, Pairs
-from evalkit.workflows.session import Session
-from evalkit.workflows.study import Study
+from evalkit.plans.arms import home_arm
+from evalkit.plans.comparison import Comparison
+from evalkit.plans.evidence import task_specs
+from evalkit.plans.pairs import Cell, Pairs
+from evalkit.plans.session import Session
+from evalkit.plans.study import Study
 
 
 @dataclass(frozen=True)

@@ -9,8 +9,8 @@ from evalkit.errors import InputError
 from evalkit.homes.memory import Lesson
 from evalkit.lifecycle.ageing import verdict_of
 from evalkit.lifecycle.recall import Recall
-from evalkit.workflows.context import Context
-from evalkit.workflows.upkeep import Upkeep
+from evalkit.plans.context import Context
+from evalkit.plans.upkeep import Upkeep
 
 _LONGEST = 500  # characters of one lesson
 

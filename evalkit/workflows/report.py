@@ -10,19 +10,19 @@ from typing import cast
 from evalkit import __version__
 from evalkit.display import Block, Line, Result, count, dollars
 from evalkit.files import write_atomically
+from evalkit.plans.context import Context
+from evalkit.plans.study import Study
 from evalkit.reports.content import Pruning, Report, ScoredLesson, Spend
 from evalkit.reports.markdown import render_markdown
 from evalkit.reports.summary import summarise
 from evalkit.store import overview
 from evalkit.store.nights import read_nights
 from evalkit.workflows.audit import audit
-from evalkit.workflows.context import Context
 from evalkit.workflows.import_results import stored_imports
 from evalkit.workflows.lessons import lessons
 from evalkit.workflows.prune import Prune, prune
 from evalkit.workflows.report_headline import contrast_of, explaining_arms, headline_of
 from evalkit.workflows.report_trend import trend_of
-from evalkit.workflows.study import Study
 
 # A report gets shared, and these can hold a key or a private address.
 _PRIVATE = ("base_url", "command", "options", "system")

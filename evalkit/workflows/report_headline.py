@@ -11,16 +11,16 @@ import numpy as np
 from evalkit.display import count
 from evalkit.errors import InputError
 from evalkit.homes.snapshots import load_snapshot
+from evalkit.plans.comparison import Comparison
+from evalkit.plans.pairs import Blocks, Pairs
+from evalkit.plans.study import Study
 from evalkit.reports.content import Answer, Contrast, Flip, Point
 from evalkit.stats.paired import PairedResult, compare_arms
 from evalkit.store.nights import Night
 from evalkit.store.overview import replies
 from evalkit.tasksets.leaks import find_leaks
-from evalkit.workflows.comparison import Comparison
-from evalkit.workflows.pairs import Blocks, Pairs
+from evalkit.workflows.nightly_watch import home_watch
 from evalkit.workflows.run import headline_pairs
-from evalkit.workflows.study import Study
-from evalkit.workflows.watch import home_watch
 
 _TAGS, _FLIPS = 30, 30
 

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from evalkit.display import count, points
+from evalkit.plans.study import Study
 from evalkit.reports.content import Point
 from evalkit.reports.summary import signed
 from evalkit.stats.estimate import Estimate
@@ -16,7 +17,6 @@ from evalkit.stats.sample import PairedSample
 from evalkit.store.nights import Night
 from evalkit.store.overview import runs_by_snapshot
 from evalkit.store.rounds import lesson_ids
-from evalkit.workflows.study import Study
 
 Run = Mapping[str, Any]
 

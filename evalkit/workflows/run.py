@@ -7,15 +7,15 @@ import numpy as np
 
 from evalkit.display import Block, Line, count, excerpt
 from evalkit.errors import InputError
+from evalkit.plans.arms import NONE, Arm, home_arm
+from evalkit.plans.comparison import Comparison
+from evalkit.plans.context import Context
+from evalkit.plans.forecast import Forecast
+from evalkit.plans.pairs import Blocks, Pairs
+from evalkit.plans.placebo import placebo_of
+from evalkit.plans.session import Session
+from evalkit.plans.study import Study
 from evalkit.tasksets.leaks import Leak, find_leaks
-from evalkit.workflows.arms import NONE, Arm, home_arm
-from evalkit.workflows.comparison import Comparison
-from evalkit.workflows.context import Context
-from evalkit.workflows.forecast import Forecast
-from evalkit.workflows.pairs import Blocks, Pairs
-from evalkit.workflows.placebo import placebo_of
-from evalkit.workflows.session import Session
-from evalkit.workflows.study import Study
 
 
 @dataclass(frozen=True)
@@ -50,12 +50,18 @@ def run(
     *,
     repeats: int = 1,
     placebo: bool = False,
+    reserve: bool = False,
     budget: float | None = None,
     seed: int = 0,
     dry_run: bool = False,
 ) -> RunResult | Forecast:
-    """Run each held-out task `repeats` times with the home and without, reusing stored trials."""
+    """Run each held-out task `repeats` times with the home and without, reusing stored trials.
+
+    `placebo` adds an arm of irrelevant text. `reserve` runs the reserve split instead.
+    """
     study = Study(project)
+    if reserve:
+        study.tasks = study.split("reserve")
     pairs = headline_pairs(study, placebo=placebo)
     if dry_run:
         return pairs.forecast(repeats, budget)

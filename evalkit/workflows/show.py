@@ -6,8 +6,8 @@ from typing import Any
 
 from evalkit.display import Block, Line, Result, count, dollars, excerpt, plain
 from evalkit.errors import InputError
+from evalkit.plans.context import Context
 from evalkit.store.trials import find_trials, lesson_texts
-from evalkit.workflows.context import Context
 
 
 @dataclass(frozen=True)

@@ -11,8 +11,8 @@ from typing import Any
 from evalkit.display import Block, Line, Result, Table, count, excerpt, plain
 from evalkit.errors import InputError
 from evalkit.files import write_atomically
+from evalkit.plans.context import Context
 from evalkit.store.adhoc import user_query
-from evalkit.workflows.context import Context
 
 _ROWS_SHOWN = 200
 

@@ -8,8 +8,8 @@ from evalkit.display import Block, Line, Result, count
 from evalkit.homes.edits import diff
 from evalkit.lifecycle.ledger import Change
 from evalkit.lifecycle.undo import find_entry, take_back, without
-from evalkit.workflows.context import Context
-from evalkit.workflows.upkeep import Upkeep
+from evalkit.plans.context import Context
+from evalkit.plans.upkeep import Upkeep
 
 
 @dataclass(frozen=True)

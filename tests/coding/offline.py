@@ -11,11 +11,11 @@ from pathlib import Path
 import pytest
 
 from evalkit.errors import AgentUnavailable
+from evalkit.plans.session import Session
+from evalkit.plans.study import Study
 from evalkit.runner.trial import Order
 from evalkit.tasksets.task import Task
-from evalkit.workflows.canary import plant_canary
-from evalkit.workflows.session import Session
-from evalkit.workflows.study import Study
+from evalkit.workflows.doctor_canary import plant_canary
 from tests.coding.provider import HANG, Call, Provider
 from tests.support import cli, make_project
 

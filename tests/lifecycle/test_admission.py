@@ -5,14 +5,14 @@ import pytest
 
 from evalkit.errors import EvalkitError
 from evalkit.homes.load import load_home
+from evalkit.plans.context import Context
+from evalkit.plans.upkeep import retrievals
 from evalkit.workflows.add import add
-from evalkit.workflows.context import Context
 from evalkit.workflows.history import history
 from evalkit.workflows.learn import learn
 from evalkit.workflows.lessons import lessons
 from evalkit.workflows.run import run
 from evalkit.workflows.undo import undo
-from evalkit.workflows.upkeep import retrievals
 from tests.homes.samples import KINDS, encoded, holding, on_disk, write
 from tests.lifecycle.support import retire
 from tests.support import FACTS, IDLE, LOOKUP_AGENT, SERVER_PRICE, cli, lookup_tasks, make_project

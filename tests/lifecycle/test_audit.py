@@ -7,9 +7,9 @@ from evalkit.homes.load import load_home
 from evalkit.lifecycle.audit import examine
 from evalkit.lifecycle.recall import Recall
 from evalkit.lifecycle.rules import Rules
+from evalkit.plans.context import Context
 from evalkit.workflows.ablate import ablate
 from evalkit.workflows.audit import audit
-from evalkit.workflows.context import Context
 from evalkit.workflows.recall import recall
 from tests.homes.samples import KINDS, holding, on_disk, write
 from tests.lifecycle.support import RULES, TODAY, scored

@@ -10,7 +10,7 @@ from evalkit.homes.load import load_home
 from evalkit.lifecycle.ledger import Grounds, read_ledger
 from evalkit.lifecycle.proposal import apply, revise
 from evalkit.lifecycle.rules import Rules
-from evalkit.workflows.context import Context
+from evalkit.plans.context import Context
 from evalkit.workflows.history import history
 from evalkit.workflows.undo import undo
 from tests.homes.samples import KINDS, LEARNING, encoded, holding, on_disk, write

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pytest
 
+from evalkit.plans.context import Context
 from evalkit.tasksets.leaks import find_leaks
-from evalkit.workflows.context import Context
 from evalkit.workflows.freeze import freeze
 from tests.support import cli, make_project
 

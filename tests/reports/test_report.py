@@ -8,7 +8,7 @@ import duckdb
 import pytest
 from markdown_it import MarkdownIt
 
-from evalkit.workflows.context import Context
+from evalkit.plans.context import Context
 from evalkit.workflows.import_results import import_results
 from evalkit.workflows.nightly import nightly
 from evalkit.workflows.report import report

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from evalkit.workflows.study import Study
+from evalkit.plans.study import Study
 from tests.sandbox.helpers import commit_all, write
 from tests.support import cli, lookup_tasks, make_project
 

@@ -5,10 +5,10 @@ from dataclasses import replace
 import pytest
 
 from evalkit.errors import AgentUnavailable
+from evalkit.plans.context import Context
 from evalkit.tasksets.folder import Folder
 from evalkit.tasksets.task import Task
 from evalkit.workflows.ablate import ablate
-from evalkit.workflows.context import Context
 from evalkit.workflows.run import run
 from evalkit.workflows.sql import sql
 from tests.support import LOOKUP_AGENT, SERVER_PRICE, cli, lookup_tasks, make_project

@@ -228,3 +228,11 @@ def test_listed_prices_agree_with_the_table_at_any_size(model, size):
     cached = {"cache_read_tokens": size, "cache_write_tokens": size // 2}
     tokens = Usage(input_tokens=size * 2 + size // 2, output_tokens=70, **cached)
     assert cost == pytest.approx(float(calc_price(tokens, model).total_price))
+
+
+def test_only_held_out_tasks_run_unless_the_reserve_is_asked_for(tmp_path):
+    splits = ["dev", "reserve", "eval", "eval"] * 2
+    tasks = [replace(t, split=split) for t, split in zip(lookup_tasks(1), splits, strict=True)]
+    project = make_project(tmp_path, tasks=tasks)
+    assert run(project).gained == ("cistern-0", "dynamo-0", "gazebo-0", "hangar-0")
+    assert run(project, reserve=True).gained == ("beacon-0", "furnace-0")

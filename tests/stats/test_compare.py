@@ -6,7 +6,7 @@ import pytest
 
 from evalkit.errors import InputError
 from evalkit.workflows.compare import compare
-from evalkit.workflows.references import find_home
+from evalkit.workflows.compare_references import find_home
 from evalkit.workflows.run import run
 from tests.support import FACTS, IDLE, SERVER_PRICE, cli, make_project, write_home
 

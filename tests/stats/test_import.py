@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 from evalkit.errors import InputError
 from evalkit.imported.sources import Source
 from evalkit.imported.trials import read_trials
+from evalkit.plans.context import Context
 from evalkit.tasksets.tables import Row
-from evalkit.workflows.context import Context
 from evalkit.workflows.import_results import import_results, stored_imports
 from evalkit.workflows.run import run
 from tests.support import cli, make_project

@@ -3,18 +3,18 @@ import subprocess
 
 import pytest
 
+from evalkit.plans.context import Context
+from evalkit.plans.probes import Probed, read_probes, run_probes
+from evalkit.plans.session import Session
+from evalkit.plans.study import Study
 from evalkit.tasksets.briefing import prompt_for
 from evalkit.tasksets.history import commits
 from evalkit.tasksets.task import Task
 from evalkit.workflows.ablate import ablate
-from evalkit.workflows.context import Context
 from evalkit.workflows.draft import draft
 from evalkit.workflows.freeze import freeze
-from evalkit.workflows.probes import Probed, read_probes, run_probes
 from evalkit.workflows.prune import prune
 from evalkit.workflows.run import run
-from evalkit.workflows.session import Session
-from evalkit.workflows.study import Study
 from tests.support import FACTS, LOOKUP_AGENT, cli, lookup_tasks, make_project, write_home
 from tests.tasks.test_frozen import write, write_tasks
 

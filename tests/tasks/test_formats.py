@@ -12,8 +12,8 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from evalkit.errors import InputError
+from evalkit.plans.context import Context
 from evalkit.tasksets import documents
-from evalkit.workflows.context import Context
 from evalkit.workflows.freeze import freeze
 
 ROWS = [

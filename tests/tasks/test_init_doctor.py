@@ -5,8 +5,8 @@ import subprocess
 
 import pytest
 
+from evalkit.plans.context import Context
 from evalkit.tasksets.task import Task
-from evalkit.workflows.context import Context
 from evalkit.workflows.doctor import doctor
 from evalkit.workflows.init import init
 from evalkit.workflows.run import run

@@ -7,10 +7,10 @@ import pytest
 
 from evalkit.errors import InputError
 from evalkit.graders.grading import Grading
+from evalkit.plans.context import Context
 from evalkit.runner.workspace import Workspaces
 from evalkit.sandbox.sandbox import Sandbox
 from evalkit.sandbox.settings import SandboxSettings
-from evalkit.workflows.context import Context
 from evalkit.workflows.freeze import freeze
 
 

@@ -10,13 +10,13 @@ from evalkit.errors import Refused
 from evalkit.lifecycle.admission import Admission
 from evalkit.lifecycle.commit import commit
 from evalkit.lifecycle.ledger import Grounds
+from evalkit.plans.arms import home_arm
+from evalkit.plans.comparison import Comparison
+from evalkit.plans.pairs import Pairs
+from evalkit.plans.session import Session
+from evalkit.plans.study import Study
+from evalkit.plans.upkeep import Upkeep
 from evalkit.tasksets.leaks import find_leaks
-from evalkit.workflows.arms import home_arm
-from evalkit.workflows.comparison import Comparison
-from evalkit.workflows.pairs import Pairs
-from evalkit.workflows.session import Session
-from evalkit.workflows.study import Study
-from evalkit.workflows.upkeep import Upkeep
 
 _CONFIRMING_PAIRS = 12
 _ALPHA = 0.025

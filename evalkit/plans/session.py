@@ -20,6 +20,8 @@ from evalkit.errors import InputError
 from evalkit.files import now
 from evalkit.homes.home import Home
 from evalkit.homes.snapshots import save_snapshot
+from evalkit.plans.progress import Advance, progress
+from evalkit.plans.study import Study
 from evalkit.runner.budget import Budget
 from evalkit.runner.dispatch import Dispatcher, Executor
 from evalkit.runner.loop import Loop
@@ -28,8 +30,6 @@ from evalkit.runner.worker import grade_fields
 from evalkit.store import trials
 from evalkit.store.journal import Journal
 from evalkit.tasksets.task import Task
-from evalkit.workflows.progress import Advance, progress
-from evalkit.workflows.study import Study
 
 log = logging.getLogger("evalkit")
 _Step = Callable[[], Coroutine[Any, Any, None]]

@@ -6,10 +6,10 @@ from dataclasses import dataclass, replace
 from evalkit.display import excerpt
 from evalkit.homes.kinds import is_native
 from evalkit.homes.memory import Memory
+from evalkit.plans.session import Session
+from evalkit.plans.study import Study
 from evalkit.runner.trial import Order
 from evalkit.tasksets.task import Task
-from evalkit.workflows.session import Session
-from evalkit.workflows.study import Study
 
 _WORDS = ("walnut", "harbor", "violet", "falcon", "copper", "meadow", "lantern", "glacier")
 _QUESTION = "What is the code word of this project? Reply with it, or with 'unknown'. Use no tools."

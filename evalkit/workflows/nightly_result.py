@@ -8,13 +8,13 @@ from pathlib import Path
 import numpy as np
 
 from evalkit.display import Block, Line, count
+from evalkit.plans.comparison import Comparison, compared
 from evalkit.stats.sequential import compare_so_far
 from evalkit.store.nights import pairs_of_every_home
 from evalkit.tasksets.leaks import Leak
 from evalkit.workflows.audit import AuditResult
-from evalkit.workflows.comparison import Comparison, compared
+from evalkit.workflows.nightly_watch import Watch
 from evalkit.workflows.prune import Prune
-from evalkit.workflows.watch import Watch
 
 
 @dataclass(frozen=True)

@@ -8,14 +8,14 @@ from datetime import UTC, datetime
 from evalkit.errors import InputError
 from evalkit.homes.home import Home
 from evalkit.homes.snapshots import load_snapshot
+from evalkit.plans.arms import NONE, home_arm
+from evalkit.plans.pairs import Pairs
+from evalkit.plans.session import Session
+from evalkit.plans.study import Study
 from evalkit.stats.estimate import Estimate
 from evalkit.stats.sequential import shift
 from evalkit.store.nights import Night
-from evalkit.workflows.arms import NONE, home_arm
-from evalkit.workflows.pairs import Pairs
-from evalkit.workflows.session import Session
-from evalkit.workflows.study import Study
-from evalkit.workflows.watch import Watch, home_watch
+from evalkit.workflows.nightly_watch import Watch, home_watch
 
 Room = Callable[[], int]  # how many more pairs may be bought
 _FIRST_STAGE = 100  # pairs; later stages add half of what there is

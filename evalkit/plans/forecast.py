@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from evalkit.display import Block, Result, count, dollars
-from evalkit.workflows.study import Study
+from evalkit.plans.study import Study
 
 
 @dataclass(frozen=True)

@@ -9,11 +9,11 @@ from evalkit.agents.protocol import Usage
 from evalkit.errors import AgentUnavailable, InputError
 from evalkit.files import digest
 from evalkit.homes.home import Home
+from evalkit.plans.context import Context
 from evalkit.runner.worker import Setup, Worker
 from evalkit.store import trials
 from evalkit.tasksets.frozen import FrozenSet
 from evalkit.tasksets.task import Task
-from evalkit.workflows.context import Context
 
 _GUESSED_OUTPUT_TOKENS = 256
 
@@ -39,9 +39,12 @@ class Study:
     @cached_property
     def tasks(self) -> list[Task]:
         """The held-out tasks, which alone give verdicts and scores."""
-        tasks = [task for task in self.frozen.tasks if task.split == "eval" and not task.probe]
+        return self.split("eval")
+
+    def split(self, name: str) -> list[Task]:
+        tasks = [task for task in self.frozen.tasks if task.split == name and not task.probe]
         if not tasks:
-            raise InputError(f"The set {self.frozen.name} has no held-out (`eval`) task.")
+            raise InputError(f"The set {self.frozen.name} has no task in its `{name}` split.")
         return tasks
 
     @cached_property

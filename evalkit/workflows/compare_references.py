@@ -10,8 +10,8 @@ from evalkit.homes.build import build_home
 from evalkit.homes.home import Home
 from evalkit.homes.load import load_tree
 from evalkit.homes.snapshots import find_snapshots, load_snapshot
+from evalkit.plans.context import Context
 from evalkit.store.nights import home_used_before
-from evalkit.workflows.context import Context
 
 _DATE = re.compile(r"(\d{4})[-/.](\d\d?)[-/.](\d\d?)")
 _EITHER_WAY_ROUND = re.compile(r"\d\d?[-/.]\d\d?[-/.]\d{4}")

@@ -15,15 +15,15 @@ from numpy.typing import NDArray
 from evalkit.errors import AgentUnavailable, InputError
 from evalkit.files import digest
 from evalkit.homes.memory import Memory
+from evalkit.plans.arms import Arm, mask_of
+from evalkit.plans.comparison import Comparison, compared
+from evalkit.plans.forecast import Forecast
+from evalkit.plans.session import Session
+from evalkit.plans.study import Study
 from evalkit.runner.trial import Order
 from evalkit.stats.sample import PairedSample
 from evalkit.store import trials
 from evalkit.tasksets.task import Task
-from evalkit.workflows.arms import Arm, mask_of
-from evalkit.workflows.comparison import Comparison, compared
-from evalkit.workflows.forecast import Forecast
-from evalkit.workflows.session import Session
-from evalkit.workflows.study import Study
 
 MAX_BLOCKS = 5_000_000
 Cell = tuple[int, int]  # a task's index, and a repeat

@@ -9,11 +9,11 @@ from collections import defaultdict
 import numpy as np
 
 from evalkit.homes.memory import Memory
-from evalkit.workflows.arms import Arm, fixed_arm
-from evalkit.workflows.pairs import Pairs
-from evalkit.workflows.scores import Probed
-from evalkit.workflows.session import Session
-from evalkit.workflows.study import Study
+from evalkit.plans.arms import Arm, fixed_arm
+from evalkit.plans.pairs import Pairs
+from evalkit.plans.scores import Probed
+from evalkit.plans.session import Session
+from evalkit.plans.study import Study
 
 REPEATS = 2
 

@@ -5,10 +5,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from evalkit.display import count, excerpt
+from evalkit.plans.changes import changes_between, tally
 from evalkit.store.nights import Night
-from evalkit.workflows.changes import changes_between, tally
+from evalkit.workflows.nightly_questions import Questions, home_of
 from evalkit.workflows.prune import Prune
-from evalkit.workflows.questions import Questions, home_of
 
 _FOUND = {"harms": "harmful", "helps": "helpful", "redundant": "redundant", "inert": "inert"}
 

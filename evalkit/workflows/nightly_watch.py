@@ -6,15 +6,15 @@ from typing import Any
 
 import numpy as np
 
+from evalkit.plans.comparison import Comparison
+from evalkit.plans.pairs import Blocks, Pairs
+from evalkit.plans.session import Session
+from evalkit.plans.study import Study
 from evalkit.stats.bounds import Ints
 from evalkit.stats.sample import PairedSample
 from evalkit.stats.sequential import Change, change_on_set, compare_so_far, is_settled, shift
 from evalkit.store.nights import Night
-from evalkit.workflows.comparison import Comparison
-from evalkit.workflows.pairs import Blocks, Pairs
 from evalkit.workflows.run import headline_pairs
-from evalkit.workflows.session import Session
-from evalkit.workflows.study import Study
 
 _SAME_NIGHT = 12 * 3600  # seconds between the two trials of a pair
 

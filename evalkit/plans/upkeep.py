@@ -14,8 +14,8 @@ from evalkit.lifecycle.ageing import Scores
 from evalkit.lifecycle.ledger import read_ledger
 from evalkit.lifecycle.rules import Rules
 from evalkit.lifecycle.scope import OtherClient
-from evalkit.workflows.context import Context
-from evalkit.workflows.scores import current_scores
+from evalkit.plans.context import Context
+from evalkit.plans.scores import current_scores
 
 
 class Upkeep:

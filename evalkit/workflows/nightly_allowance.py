@@ -7,10 +7,10 @@ from datetime import datetime
 
 from evalkit.errors import AgentUnavailable, InputError
 from evalkit.files import now
+from evalkit.plans.session import Session
+from evalkit.plans.study import Study
 from evalkit.runner.budget import Budget
 from evalkit.store.nights import trials_since
-from evalkit.workflows.session import Session
-from evalkit.workflows.study import Study
 
 MOST_TRIALS = 200_000  # so that a night of nearly free trials still ends
 

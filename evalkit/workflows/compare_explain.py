@@ -9,11 +9,11 @@ import numpy as np
 from evalkit.homes.build import build_home
 from evalkit.homes.home import Home
 from evalkit.homes.wording import Index
+from evalkit.plans.arms import Arm, home_arm
+from evalkit.plans.changes import LessonChange
+from evalkit.plans.pairs import Pairs
+from evalkit.plans.session import Session
 from evalkit.tasksets.task import Task
-from evalkit.workflows.arms import Arm, home_arm
-from evalkit.workflows.changes import LessonChange
-from evalkit.workflows.pairs import Pairs
-from evalkit.workflows.session import Session
 
 ROUNDS = (2, 6, 10, 16)  # pairs on a task by the end of each
 _CONVINCING = 30  # an e-value: a change that does nothing reaches it once in 30 tries at most

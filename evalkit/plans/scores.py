@@ -10,10 +10,10 @@ from evalkit import __version__
 from evalkit.attribution.score import Score
 from evalkit.display import plain
 from evalkit.files import digest, write_atomically
-from evalkit.workflows.context import Context
+from evalkit.plans.context import Context
 
 if TYPE_CHECKING:
-    from evalkit.workflows.study import Study
+    from evalkit.plans.study import Study
 
 
 @dataclass(frozen=True)
@@ -48,7 +48,7 @@ def current_scores(project: Context) -> Scored:
         return Scored()
     if not (project.config.agent and project.config.set):
         return Scored()
-    from evalkit.workflows.study import Study
+    from evalkit.plans.study import Study
 
     study = Study(project)
     key = cache_key(study)
@@ -65,7 +65,7 @@ def current_scores(project: Context) -> Scored:
 
     scored = Scored()
     if has_lesson_evidence(project.store):
-        from evalkit.workflows.evidence import Evidence
+        from evalkit.plans.evidence import Evidence
 
         scored = Evidence(study).scored()
     remember(study, key, scored)

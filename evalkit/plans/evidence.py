@@ -17,11 +17,11 @@ from evalkit.attribution.rounds import Round
 from evalkit.attribution.specs import LessonSpec, TaskSpec
 from evalkit.errors import InputError
 from evalkit.files import digest, write_atomically
+from evalkit.plans.probes import read_probes
+from evalkit.plans.scores import Scored
+from evalkit.plans.study import Study
+from evalkit.plans.tariff import Tariff
 from evalkit.store import rounds as stored
-from evalkit.workflows.probes import read_probes
-from evalkit.workflows.scores import Scored
-from evalkit.workflows.study import Study
-from evalkit.workflows.tariff import Tariff
 
 BEGINNING = "0001-01-01 00:00:00"
 Result = Mapping[str, Any]  # one trial, as store.rounds gives it

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from evalkit.display import Block, Line, Result
-from evalkit.workflows.comparison import Comparison
+from evalkit.plans.comparison import Comparison
 
 
 @dataclass(frozen=True)

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from evalkit.agents.protocol import Usage
+from evalkit.plans.study import Study
 from evalkit.store.rounds import cached_shares
 from evalkit.store.trials import Series
-from evalkit.workflows.study import Study
 
 _SAMPLE = 1000  # tokens; few enough to stay below any long-context rate
 

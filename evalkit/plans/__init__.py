@@ -1,0 +1,1 @@
+"""What workflows share: a project's state, spending, paired trials and lesson evidence."""
