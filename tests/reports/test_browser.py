@@ -40,7 +40,7 @@ const seen = {
   chosen: set(page.querySelector("select"), "helps"),
 };
 view.dispatchEvent(new view.Event("beforeprint"));
-seen.closed_in_print = all("details:not([open])").length;
+seen.closed_in_print = all("details:not([open], :has(details))").length;
 seen.overflow = page.documentElement.scrollWidth - page.documentElement.clientWidth;
 seen.text = page.body.innerText;
 document.body.textContent = JSON.stringify(seen);

@@ -36,6 +36,9 @@ if (table) {
   );
 }
 
+// The long tail of flipped tasks stays folded.
 addEventListener("beforeprint", () => {
-  for (const details of document.querySelectorAll("details")) details.open = true;
+  for (const details of document.querySelectorAll("details")) {
+    details.open ||= !details.querySelector("details");
+  }
 });
