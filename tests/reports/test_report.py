@@ -135,15 +135,16 @@ def test_missing_trials_are_shown_by_arm_with_their_cause(tmp_path):
     assert "upstream <b>down</b> home 3" in spend
 
 
-def test_after_nights_the_interval_is_the_one_that_nightly_gave(tmp_path):
+def test_after_nights_it_gives_nightlys_interval_and_names_a_regression(tmp_path):
     project = make_project(tmp_path)
-    nightly(project, trials=40)
-    write_home(tmp_path, FACTS[:7])
-    last = nightly(project, trials=40)
+    nightly(project, trials=100)
+    write_home(tmp_path, FACTS[:2])
+    last = nightly(project, trials=150, fail_on="regression")
     parts = read(project)
+    assert "has got worse" in parts["top"]
     assert f"{last.success.low * 100:+.1f} to {last.success.high * 100:+.1f}" in parts["top"]
-    assert "The home changed: 2 removed." in parts["top"]
-    assert "The home changed: 2 removed." in parts["trend"]
+    assert "The home changed: 7 removed." in parts["top"]
+    assert "The home changed: 7 removed." in parts["trend"]
 
 
 def test_a_placebo_is_compared_with_the_home(tmp_path):
