@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import cache
 from typing import TYPE_CHECKING
 
+from evalkit.homes.kinds import base_name
 from evalkit.homes.notation import COMMENT, COUNTERS
 
 if TYPE_CHECKING:
@@ -12,8 +13,11 @@ if TYPE_CHECKING:
 
 IMPORT_LINE = re.compile(r"(?:[-*] )?@(\S+\.\w+)\s*$")
 LONE_TAG = re.compile(r"</?[A-Za-z][\w-]*(?:\s[^<>]*)?>\s*$")
+SUMMARY = re.compile(r"(?:<details[^<>]*>\s*)?<summary>.*</summary>\s*$")
+BOLD_FIELD = re.compile(r"\*\*[^*:]{1,40}(?::\*\*|\*\*:)")
+LINK_DEFINITION = re.compile(r"\[[^\]^]+\]:\s+(?:https?:|[./#])\S*$")
 _HEADING = re.compile(r"#{1,6}\s")
-_BULLET = re.compile(r"(?:[•●▪]|\d{1,3}[.)])[ \t]|・")
+_BULLET = re.compile(r"(?:[•●▪]|\d{1,3}[.)])[ \t]|・|\d{1,3}[\uff0e\uff09](?!\d)|[①-⑳]")
 _KINDS = {
     "heading_open": "heading",
     "paragraph_open": "paragraph",
@@ -40,11 +44,11 @@ def front_matter_end(lines: list[str]) -> int:
     return 0
 
 
-def find_blocks(lines: list[str], *, plain_text: bool = False) -> list[Block]:
+def find_blocks(lines: list[str], name: str = "") -> list[Block]:
     """Blocks in order, which between them cover every line that is not blank."""
     top = front_matter_end(lines)
     blocks = [Block("front", 0)] if top else []
-    source = "\n" * top + "\n".join(_as_markdown([x.rstrip() for x in lines[top:]], plain_text))
+    source = "\n" * top + "\n".join(_as_markdown([x.rstrip() for x in lines[top:]], name))
     in_body = False
     for token in _parser().parse(source):
         if token.map is None:
@@ -75,21 +79,24 @@ def _visible(lines: list[str]) -> bool:
     return bool(COMMENT.sub("", "".join(lines)).strip())
 
 
-def _as_markdown(lines: list[str], plain_text: bool) -> list[str]:
+def _as_markdown(lines: list[str], name: str) -> list[str]:
     """A stand-in for each line, which CommonMark splits as the line's author meant it."""
     if sum(bool(COUNTERS.match(line)) for line in lines) > len(lines) // 20:
         first = next(at for at, line in enumerate(lines) if COUNTERS.match(line))
-        return [*_as_markdown(lines[:first], plain_text), *map(_playbook_line, lines[first:])]
+        return [*_as_markdown(lines[:first], name), *map(_playbook_line, lines[first:])]
     standins = []
+    plain_text, plays = name.endswith(".txt"), base_name(name) == "plays.md"
     for before, line in zip(["", *lines], lines, strict=False):
         wrapped = len(before) > 60 and line[:1].islower() and before[-1] not in ".!?"
-        if IMPORT_LINE.match(line) or LONE_TAG.match(line):
+        if any(form.match(line) for form in (IMPORT_LINE, LONE_TAG, SUMMARY, LINK_DEFINITION)):
             line = "***"
         elif line == "---" and (before.endswith((".", "!", "。")) or len(before) > 60):
             line = "***"  # a separator, not the underline of a heading
         elif bullet := _BULLET.match(line):
             line = "- " + line[bullet.end() :]  # CommonMark lets only "1." interrupt a paragraph
-        elif plain_text and line[:1].isalnum() and not wrapped and not line.endswith(":"):
+        elif (plays and BOLD_FIELD.match(line)) or (
+            plain_text and line[:1].isalnum() and not wrapped and not line.endswith(":")
+        ):
             line = "- " + line
         standins.append(line)
     return standins

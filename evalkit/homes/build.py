@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from evalkit.files import digest
@@ -10,6 +11,7 @@ from evalkit.homes import kinds
 from evalkit.homes.describe import describe
 from evalkit.homes.document import Document, Draft
 from evalkit.homes.home import Home
+from evalkit.homes.index import naming_only
 from evalkit.homes.layout import Layout, Piece
 from evalkit.homes.memory import Lesson
 from evalkit.homes.settings import HomeSettings, matches
@@ -94,7 +96,8 @@ def _layout(
 
     def owners(drafts: list[Draft]) -> frozenset[str]:
         if id(drafts) not in shared:
-            shared[id(drafts)] = frozenset(lessons[d.part_of or d].id for d in drafts)
+            held = (x for d in drafts for x in d.topics.values() or [d.part_of or d])
+            shared[id(drafts)] = frozenset(lessons[draft].id for draft in held)
         return shared[id(drafts)]
 
     document.parts.sort(key=lambda part: part.start)
@@ -104,7 +107,10 @@ def _layout(
     for part in document.parts:
         gap, text = document.text(at, part.start), document.text(part.start, part.end)
         held = owners(part.drafts) or owners(document.drafts) or everyone
-        pieces.append(Piece(gap, text, held, part.scaffold))
+        topics = {} if part.scaffold or len(held) < 2 else part.drafts[0].topics
+        ids = {name: lessons[topic].id for name, topic in topics.items()}
+        trim = partial(naming_only, document.name, ids) if ids else None
+        pieces.append(Piece(gap, text, held, part.scaffold, trim))
         at = part.end
     return Layout(tuple(pieces), head, document.text(at))
 
@@ -122,6 +128,6 @@ def _reading(document: Document, layout: Layout, lessons: Mapping[Draft, Lesson]
         if text and (part.scaffold or not part.drafts[0].repeats):
             text = text.replace("\r\n", "\n").replace("\r", "\n").removesuffix("\n") + "\n"
             owners = piece.owners - repeated if repeated else piece.owners
-            pieces.append(Piece("\n" * gap, text, owners))
+            pieces.append(piece._replace(gap="\n" * gap, text=text, owners=owners))
             gap = 0
     return Layout(tuple(pieces))

@@ -35,11 +35,8 @@ def describe(draft: Draft) -> Lesson:
         fields += [("date", match[0]) for match in DATE.finditer(title)]
         wording = DATE.sub("", wording, count=1).lstrip("# :—–-[]()")
     marks = read_marks(text, fields)
-    heading = draft.section.lower()
-    if heading.startswith("retired") or (draft.kind == "play" and "**Retired" in text):
-        marks = replace(marks, status="retired")
-    elif heading.startswith("open hypothes"):
-        marks = replace(marks, status="hypothesis")
+    retired_play = draft.kind == "play" and "**Retired" in text
+    marks = replace(marks, status="retired" if retired_play else draft.status or marks.status)
     pinned = draft.pinned or bool(PIN.search(text)) or ("pinned", "true") in fields
     wording = draft.wording or plain_wording(wording) or " ".join(text.split())
     place = (draft.file, draft.line, text, wording, estimate_tokens(text))

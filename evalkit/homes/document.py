@@ -17,12 +17,14 @@ class Draft:
     kind: str
     section: str = ""
     lead_in: str = ""
+    status: str | None = None  # what a heading above it says: retired or hypothesis
     text: str = ""
     wording: str | None = None  # when it is not simply the text's
     fields: list[tuple[str, str]] = field(default_factory=list)
     number: str | None = None  # of a numbered item
     pinned: bool = False
     part_of: "Draft | None" = None  # the lesson that this repeats or indexes
+    topics: "dict[str, Draft]" = field(default_factory=dict)  # all that it indexes, by file
     repeats: bool = False  # its text reaches the agent through `part_of`
 
 

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from evalkit.homes.build import build_home
 from evalkit.homes.home import Home
+from evalkit.homes.index import is_index
 
 Rewrites = Mapping[str, Callable[[str], str]]
 
@@ -13,6 +14,7 @@ Rewrites = Mapping[str, Callable[[str], str]]
 def edited(home: Home, remove: Collection[str] = (), rewrite: Rewrites | None = None) -> Home:
     """Headings and other scaffolding stay. A file goes only if it is itself the lesson."""
     gone, rewrite = frozenset(remove), rewrite or {}
+    staying = home.by_id.keys() - gone
     whole = {name for name in gone if home.by_id[name].kind in ("file", "skill")}
     changes: dict[str, bytes | None] = {}
     for name, layout in home.layouts.items():
@@ -22,10 +24,10 @@ def edited(home: Home, remove: Collection[str] = (), rewrite: Rewrites | None = 
                 pieces[at] = piece._replace(text=rewrite[min(piece.owners)](piece.text))
         kept = [piece.scaffold or not piece.owners <= gone for piece in pieces]
         is_lesson = len(pieces) == 1 and pieces[0].owners <= whole and not kept[0]
-        if is_lesson and not name.lower().endswith("memory.md"):
+        if is_lesson and not is_index(name):
             changes[name] = None
         else:
-            changes[name] = replace(layout, pieces=tuple(pieces)).join(kept).encode()
+            changes[name] = replace(layout, pieces=tuple(pieces)).join(kept, staying).encode()
     for name, owners in home.attachments.items():
         if name not in home.layouts and owners and owners <= gone:
             changes[name] = None

@@ -10,6 +10,7 @@ from evalkit.homes import kinds
 from evalkit.homes.blocks import Block, find_blocks
 from evalkit.homes.document import read_lines
 from evalkit.homes.home import Home
+from evalkit.homes.index import is_index
 from evalkit.homes.links import leaves_home
 from evalkit.homes.memory import Lesson
 from evalkit.homes.wording import Index, words
@@ -43,7 +44,7 @@ def files_with(home: Home, new: NewLesson, today: date) -> dict[str, bytes]:
     if new.incident and home.path == home.root:
         if kind == "finding":
             return _arbor_run(home, name, line, new, today)
-        indexes_topics = kinds.base_name(name) == "memory.md" and not peers
+        indexes_topics = is_index(name) and not peers
         if kind == "file" or (indexes_topics and home.lessons):
             return _own_file(home, name, new.text, source, today)
     if kind == "entry":
@@ -94,7 +95,7 @@ def _best_file(home: Home, text: str) -> str:
 def _inserted(name: str, content: bytes, text: str, section: str | None, flat: bool) -> bytes:
     """A heading or a lead-in gives meaning to what is under it, so none is joined unasked."""
     lines = read_lines(name, content)
-    blocks = find_blocks(lines, plain_text=name.endswith(".txt"))
+    blocks = find_blocks(lines, name)
     titles = {
         at: lines[block.start].strip().strip("# ").casefold()
         for at, block in enumerate(blocks)

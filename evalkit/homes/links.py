@@ -9,7 +9,10 @@ from evalkit.homes.kinds import folder_of
 _FENCE = re.compile(r"^[ \t]*(```|~~~).*?(?:^[ \t]*\1|\Z)", re.MULTILINE | re.DOTALL)
 _CODE = re.compile(r"`[^`\n]*`")
 _IMPORT = re.compile(r"(?<!\S)@([\w.~/-]*\w)")
-_LINK = re.compile(r"\]\(<?(?![a-z]+:)([^()#<>\n]{1,300}?\.md)(?:#[^()\s]*)?>?\)|\[\[([\w -]+)\]\]")
+LINK = re.compile(
+    r"(?:\[[^\[\]]{0,300})?\]\(<?(?![a-z]+:)(?P<path>[^()#<>\n]{1,300}?\.md)(?:#[^()\s]{0,300})?>?\)"
+    r"|\[\[(?P<page>[\w -]+)\]\]"
+)
 
 
 def imports(name: str, text: str) -> list[str]:
@@ -23,7 +26,11 @@ def without_fences(text: str) -> str:
 
 
 def links(name: str, text: str) -> list[str]:
-    return [_beside(name, unquote(path) or f"{page}.md") for path, page in _LINK.findall(text)]
+    return [target_of(name, link) for link in LINK.finditer(text)]
+
+
+def target_of(name: str, link: re.Match[str]) -> str:
+    return _beside(name, unquote(link["path"]) if link["path"] else f"{link['page']}.md")
 
 
 def leaves_home(target: str) -> bool:

@@ -10,6 +10,7 @@ from evalkit.homes import kinds
 from evalkit.homes.build import DEFAULTS, build_home, pins
 from evalkit.homes.discover import choose, disowns_folder, is_foreign
 from evalkit.homes.home import Home
+from evalkit.homes.index import is_index
 from evalkit.homes.links import imports, leaves_home, links
 from evalkit.homes.settings import HomeSettings, matches
 from evalkit.homes.writing import finish_interrupted
@@ -75,7 +76,7 @@ def _load(
             )
         files[name] = content
         targets = []
-        if kinds.base_name(name) == "memory.md":
+        if is_index(name):
             targets = links(name, content.decode("utf-8-sig", "replace"))
         elif name in imported or (kinds.is_native(name) and not kinds.is_skill_part(name)):
             targets = imports(name, content.decode("utf-8-sig", "replace"))

@@ -1,10 +1,19 @@
 """Split a Markdown file into lessons and the scaffolding that they need."""
 
 import re
+from collections.abc import Iterator
 from itertools import takewhile
 
 from evalkit.homes import kinds
-from evalkit.homes.blocks import IMPORT_LINE, LONE_TAG, Block, find_blocks
+from evalkit.homes.blocks import (
+    BOLD_FIELD,
+    IMPORT_LINE,
+    LINK_DEFINITION,
+    LONE_TAG,
+    SUMMARY,
+    Block,
+    find_blocks,
+)
 from evalkit.homes.document import Document, Draft, Part
 from evalkit.homes.notation import COUNTERS, DATE, FIELD, cells, key_of, plain_wording
 
@@ -13,6 +22,11 @@ _ENTRY = re.compile(r"\[([A-Z]{2,5}-[\w-]+)\]")
 _EXAMPLE = re.compile(r"\bexamples? (?:for|of) (?:rule|item|point) #?(\d+)", re.IGNORECASE)
 _NUMBER = re.compile(r"\s*(\d+)[.)]")
 _LEAD_IN = re.compile(r"(?:(?![.!?]\s+[A-Z]).){1,160}[:\uff1a][*_]*", re.DOTALL)
+_BOLD_TITLE = re.compile(r"(\*\*|__)[^\s*.!。]{1,24}(?: [^\s*.!]+){0,2}\1")
+_CONTENTS_LINE = re.compile(r"\s*(?:[-*+]|\d+[.)])\s+\[[^\[\]]+\]\(#([^()\s]+)\)\s*$")
+_STAMP = re.compile(r"[>*_ ]*(?:last )?(?:updated|reviewed|modified)[:*_ ]+(.{4,20}?)[.*_]*", re.I)
+# "Retired endpoints" heads lessons that are in force.
+_RETIRED = re.compile(r"retired(?: (?:lesson|rule|play|line|item|note)s)?\s*(?:$|[^\w\s])")
 _PLAY_FIELDS = ("status", "retired", "rules learned")
 
 
@@ -21,7 +35,7 @@ class Splitter:
         self.document = document
         self.unit = unit
         self.gtm = kinds.is_gtm(document.name)
-        self.blocks = find_blocks(document.lines, plain_text=document.name.endswith(".txt"))
+        self.blocks = find_blocks(document.lines, document.name)
         self.headings: list[tuple[int, str, list[Draft]]] = [(0, "", [])]  # level, title, lessons
         self.enclosing: list[tuple[Part, list[Draft]]] = []
         self.lead_ins: list[list[Draft]] = []  # of the list or table being read
@@ -29,6 +43,8 @@ class Splitter:
         self.columns: list[str] = []
         self.previous: Draft | None = None  # the lesson that a code block here would belong to
         self.pins: list[Part] = []  # pin comments that wait for their lesson
+        self.contents: list[tuple[Part, str]] = []  # lines of a table of contents, with anchors
+        self.anchors: dict[str, list[Draft]] = {}  # the lessons under each heading
 
     def split(self) -> None:
         at = 0
@@ -40,18 +56,28 @@ class Splitter:
                 for draft in part.drafts:
                     draft.pinned = True
             part.drafts = part.drafts or around
+        for part, anchor in self.contents:
+            part.drafts = self.anchors.get(_anchor(anchor)) or part.drafts
 
     def _block(self, at: int) -> int:
         block, following = self.blocks[at], self.blocks[at + 1 : at + 2]
         text = self._text(block)
-        code_follows = bool(following) and following[0].kind in ("code", "quote")
         if block.kind == "comment" and PIN.search(text):
             self.pins.append(self._scaffold(block))
-        elif block.kind in ("front", "rule", "comment") or self._is_blurb(block):
+        elif block.kind == "paragraph" and (rule := self._rule_shown_by(text)):
+            self.document.extend(rule, block.start, block.end)
+            self.previous = rule
+        elif _leads_in(block, text, following[0].kind if following else ""):
+            self.lead_ins, self.previous = [self._scaffold(block).drafts], None
+            self.lead_in = plain_wording(re.sub(r"</?(?:details|summary)[^<>]*>", "", text))
+        elif block.kind == "item" and all(map(_CONTENTS_LINE.match, text.split("\n"))):
+            for line, anchor in enumerate(re.findall(r"\]\(#([^()\s]+)\)", text), block.start):
+                self.contents.append((self._scaffold(Block("item", line, line + 1)), anchor))
+        elif block.kind in ("front", "rule", "comment") or self._is_blurb(block, text):
             part = self._scaffold(block)
             if IMPORT_LINE.match(text):
                 part.shown = ""
-            elif LONE_TAG.match(text):
+            elif LONE_TAG.match(text) or LINK_DEFINITION.match(text):
                 part.drafts = self.headings[0][2]
         elif block.kind == "header":
             if self.previous or len(self.lead_ins) > 1:
@@ -60,12 +86,6 @@ class Splitter:
             self.columns = [key_of(cell[0]) for cell in cells(self.document.lines[block.start])]
         elif self.previous and self._continues(block, self.previous):
             self.document.extend(self.previous, block.start, block.end)
-        elif block.kind == "paragraph" and (rule := self._rule_shown_by(text)):
-            self.document.extend(rule, block.start, block.end)
-            self.previous = rule
-        elif block.kind == "paragraph" and not code_follows and _LEAD_IN.fullmatch(text):
-            self.lead_ins, self.previous = [self._scaffold(block).drafts], None
-            self.lead_in = plain_wording(text)
         else:
             self._lesson(block)
         return 1
@@ -100,6 +120,7 @@ class Splitter:
             taken = body if block.level > 1 else own
             draft = self._begin("section", block.start)
             self.document.extend(draft, block.start, taken[-1].end)
+            self.anchors.setdefault(_anchor(title), [draft])
             if entry := _ENTRY.match(title):
                 draft.fields.append(("id", entry[1]))
             return 1 + len(taken)
@@ -108,6 +129,7 @@ class Splitter:
             pin.drafts = part.drafts
         self.pins = []
         self.headings.append((block.level, title, part.drafts))
+        self.anchors.setdefault(_anchor(title), part.drafts)
         if self.gtm and not self.unit and any(self._field(b) in _PLAY_FIELDS for b in own):
             self._play(block, part, own)
             return 1 + len(own)
@@ -124,12 +146,14 @@ class Splitter:
 
     def _play(self, heading: Block, part: Part, body: list[Block]) -> None:
         """A play is one lesson, and each rule learned from it is another."""
-        play = self._begin("play", heading.start) if any(map(self._describes, body)) else None
+        roles = list(self._roles(body))
+        play = self._begin("play", heading.start) if "play" in roles else None
         if play:
             play.text, part.scaffold = self.document.text(heading.start, heading.end), False
-        for block in body:
-            if play and self._describes(block):
-                self.document.extend(play, block.start, block.end)
+        for block, role in zip(body, roles, strict=True):
+            if role != "label":
+                owner = play if play and role == "play" else self._begin("item", block.start)
+                self.document.extend(owner, block.start, block.end)
                 continue
             inner = self.document.lines[block.start + 1 : block.end]
             indent = min((len(x) - len(x.lstrip()) for x in inner if x.strip()), default=0)
@@ -138,13 +162,27 @@ class Splitter:
                 span = block.start + rule.start, block.start + rule.end
                 self.document.extend(self._begin("item", span[0]), *span)
 
-    def _describes(self, block: Block) -> bool:
-        """Whether a block under a play's heading is about the play, and not its list of rules."""
-        match = FIELD.match(self.document.lines[block.start])
-        return not match or key_of(match["key"]) != "rules learned" or bool(match["value"].strip())
+    def _roles(self, body: list[Block]) -> Iterator[str]:
+        """Each block is about the play, or is the label of its rules, or is one of those rules."""
+        listing = False  # under a label that is no list item, so that its rules are not indented
+        for block in body:
+            line = self.document.lines[block.start]
+            field = FIELD.match(line)
+            if field and self._field(block) == "rules learned" and not field["value"].strip():
+                listing = not line.startswith(("- ", "* ", "+ "))
+                yield "label"
+            else:
+                listing = listing and block.kind == "item" and not BOLD_FIELD.match(line)
+                yield "rule" if listing else "play"
 
     def _begin(self, kind: str, start: int) -> Draft:
         draft = self.document.begin(kind, start, self.headings[-1][1])
+        for _, title, _ in self.headings:
+            title = title.lower().strip("*_")
+            if _RETIRED.match(title) or (self.gtm and title.startswith("retired")):
+                draft.status = "retired"
+            elif title.startswith("open hypothes"):
+                draft.status = "hypothesis"
         for under in [*(lessons for _, _, lessons in self.headings), *self.lead_ins]:
             under.append(draft)
         for pin in self.pins:
@@ -163,7 +201,10 @@ class Splitter:
         introduced = lesson.text.rstrip().rstrip("*_").endswith(":")
         return block.kind == "code" or (block.kind == "quote" and introduced)
 
-    def _is_blurb(self, block: Block) -> bool:
+    def _is_blurb(self, block: Block, text: str) -> bool:
+        """Whether it is about the file, as "Last updated: 2026-09" is."""
+        if (stamp := _STAMP.fullmatch(text)) and DATE.fullmatch(stamp[1]):
+            return True
         return self.gtm and block.kind == "quote" and self.headings[-1][0] <= 1
 
     def _rule_shown_by(self, text: str) -> Draft | None:
@@ -178,3 +219,16 @@ class Splitter:
 
     def _text(self, block: Block) -> str:
         return self.document.text(block.start, block.end).strip()
+
+
+def _leads_in(block: Block, text: str, following: str) -> bool:
+    """Whether it only introduces what follows, and so says nothing without it."""
+    if block.kind != "paragraph":
+        return block.kind == "rule" and bool(SUMMARY.match(text))
+    if following in ("item", "header") and _BOLD_TITLE.fullmatch(text):
+        return True
+    return following not in ("code", "quote") and bool(_LEAD_IN.fullmatch(text))
+
+
+def _anchor(title: str) -> str:
+    return "".join(filter(str.isalnum, title.lower()))

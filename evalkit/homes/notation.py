@@ -31,7 +31,11 @@ FIELD = re.compile(
 )
 COUNTERS = re.compile(r"\[([A-Za-z][\w-]*[-_]\d+)\](?:\s+helpful=\d+\s+harmful=\d+\s*::)?(?=\s)")
 COMMENT = re.compile(r"<!--[^<>]*-->")
-_LINE_MARK = re.compile(r"^[ \t]*(?:(?:[-*+•]|\d{1,3}[.)]|#{1,6}|>)[ \t]+(?:\[[ xX]\] )?)+", re.M)
+_LINE_MARK = re.compile(
+    r"^[ \t]*(?:(?:[-*+•●▪]|\d{1,3}[.)]|#{1,6}|>)[ \t]+(?:\[[ xX]\] )?"
+    r"|[・①-⑳]|\d{1,3}[\uff0e\uff09](?!\d))+",
+    re.MULTILINE,
+)
 _CELL = re.compile(r"(?:\\.|[^|\r\n])+")
 
 # Fields and columns that describe a lesson, by the part of a tag that each stands for.

@@ -8,8 +8,9 @@ from functools import cache
 from evalkit.errors import InputError
 from evalkit.homes import kinds
 from evalkit.homes.document import Document, Draft
+from evalkit.homes.index import is_index, topics_named
 from evalkit.homes.kinds import base_name, folder_of, folders_above
-from evalkit.homes.links import imports, links
+from evalkit.homes.links import imports
 from evalkit.homes.markdown import Splitter
 from evalkit.homes.notation import plain_wording
 from evalkit.homes.settings import HomeSettings, matches
@@ -32,8 +33,8 @@ def skill_parts(files: Mapping[str, bytes]) -> dict[str, str]:
 
 def split(files: Mapping[str, bytes], settings: HomeSettings) -> dict[str, Document]:
     documents = {name: Document(name, content) for name, content in files.items()}
-    indexes = [d for d in documents.values() if base_name(d.name) == "memory.md"]
-    linked = (target for index in indexes for target in links(index.name, index.text()))
+    indexes = [d for d in documents.values() if is_index(d.name)]
+    linked = (target for index in indexes for target in topics_named(index.name, index.text()))
     topics = {target for target in linked if not kinds.is_native(target)}
     topics -= {index.name for index in indexes}
     for name, document in documents.items():
@@ -107,10 +108,11 @@ def _join_findings(documents: list[Document]) -> None:
 def _join_index(index: Document, documents: Mapping[str, Document]) -> None:
     """A topic's line in MEMORY.md would give it away, so the two go together."""
     for draft in index.drafts:
-        targets = [documents[t] for t in links(index.name, draft.text) if t in documents]
-        topics = [d.drafts[0] for d in targets if d is not index and len(d.drafts) == 1]
-        if topics and draft.kind != "file" and topics[0].kind == "file":
-            draft.part_of = topics[0]
+        named = (documents[t] for t in topics_named(index.name, draft.text) if t in documents)
+        whole = (topic for d in named for topic in d.drafts[:1] if topic.kind == "file")
+        if draft.kind != "file":
+            draft.topics = {topic.file: topic for topic in whole}
+            draft.part_of = next(iter(draft.topics.values()), None)
 
 
 def _join_imports(documents: Mapping[str, Document]) -> None:

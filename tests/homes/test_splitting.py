@@ -3,6 +3,7 @@ from datetime import date
 import pytest
 
 from evalkit.homes.build import build_home
+from evalkit.homes.edits import edited
 from evalkit.homes.load import load_home
 from evalkit.homes.memory import Marks, Memory
 from evalkit.homes.settings import HomeSettings
@@ -138,3 +139,87 @@ def test_wording_handles_scripts_without_spaces():
         > similarity("テスト", "ログを出す")
     )
     assert list(Index(["Running tests", "Deploys"]).search("run the test")) == [0]
+
+
+FURNISHED = """# Guide
+
+_Last updated: 2026-09-14_
+
+- [Commands](#commands)
+  - [Secret sauce](#secret-sauce)
+
+## Commands
+
+**Testing**
+- Use [vitest][v].
+
+### Secret sauce
+
+<details>
+<summary>Old ports</summary>
+
+- Tests use 5433.
+
+</details>
+
+[v]: https://example.com/vitest
+"""
+
+
+def test_contents_titles_and_stamps_are_not_lessons_and_give_none_away():
+    home = home_of(FURNISHED)
+    assert [x.lead_in for x in home.lessons] == ["**Testing**", "Old ports"]
+    rest = without(home, "5433").text
+    assert "[Commands]" in rest
+    assert "https://example.com/vitest" in rest
+    assert not any(word in rest for word in ("auce", "Old ports"))
+    assert "Testing" not in without(home, "Use [").text
+
+
+@pytest.mark.parametrize("gap", ["\n", "\n\n"])
+def test_a_play_without_list_marks_has_rules_of_its_own(gap):
+    fields = ["**Status:** proven", "**Steps:**\n1. Ring", "**Rules learned:**"]
+    fields += ["- Not Mondays.\n- **Proof:** send it.", "**Last reviewed:** 2026-01-05"]
+    play, *rules = home_of(gap.join(["## Audit", *fields]), "PLAYS.md").lessons
+    assert (play.status, play.marks.last_used) == ("proven", date(2026, 1, 5))
+    assert [rule.wording for rule in rules] == ["Not Mondays.", "**Proof:** send it."]
+
+
+def test_a_heading_retires_all_below_it_unless_it_names_a_subject():
+    text = (
+        "## Retired endpoints\n- a\n## Retired (2026)\n### Git\n- b\n## Open hypotheses\n### X\n- c"
+    )
+    assert [x.status for x in home_of(text).lessons] == [None, "retired", "hypothesis"]
+
+
+def test_japanese_list_marks_start_lessons_and_are_not_wording():
+    home = home_of("・一つ\n\uff12\uff0e二つ\n③三つ\n")
+    assert [lesson.wording for lesson in home.lessons] == ["一つ", "二つ", "三つ"]
+
+
+@pytest.mark.parametrize(
+    ("index", "only_ant", "only_bee"),
+    [
+        ("- [Ant](ant.md), [Bee](bee.md)", "- [Ant](ant.md)", "- [Bee](bee.md)"),
+        (
+            "- Small, so see `ant.md`; busy, so see [[bee]]",
+            "- Small, so see `ant.md`",
+            "- busy, so see [[bee]]",
+        ),
+        (
+            "- Insects\r\n  - [Ant](ant.md) — small\r\n  - [Bee](bee.md) — busy",
+            "- Insects\r\n  - [Ant](ant.md) — small",
+            "- Insects\r\n  - [Bee](bee.md) — busy",
+        ),
+    ],
+)
+def test_an_index_line_on_several_topics_names_only_those_that_stay(index, only_ant, only_bee):
+    files = {"MEMORY.md": f"# Index\n{index}\n", "ant.md": "- six\n- legs", "bee.md": "wings"}
+    home = build_home(encoded(files))
+    ant, bee = home.by_id
+    assert home.render().files == encoded(files)
+    for stays, goes, line in ((ant, bee, only_ant), (bee, ant, only_bee)):
+        expected = f"# Index\n{line}\n"
+        assert home.render([stays]).files["MEMORY.md"] == expected.encode()
+        assert home.render([stays]).text.startswith(expected.replace("\r", ""))
+        assert edited(home, [goes]).files["MEMORY.md"] == expected.encode()
