@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from functools import cached_property
-from pathlib import Path
 
 from evalkit.agents.prices import Pricing
 from evalkit.agents.protocol import Usage
@@ -13,6 +12,7 @@ from evalkit.plans.context import Context
 from evalkit.runner.worker import Setup, Worker
 from evalkit.store import trials
 from evalkit.tasksets.frozen import FrozenSet
+from evalkit.tasksets.private import private_paths
 from evalkit.tasksets.task import Task
 
 _GUESSED_OUTPUT_TOKENS = 256
@@ -50,15 +50,8 @@ class Study:
     @cached_property
     def worker(self) -> Worker:
         config, root = self.config, self.project.root
-        private = [root / name for name in ("frozen_sets", "results", "tasks", ".evalkit")]
-        if config.set and (self.project.frozen_sets / config.set).is_dir():
-            private += getattr(self.frozen, "sources", ())
-        home = self.home
-        shares_folder = root.is_relative_to(home.root.resolve()) or (home.root / ".git").exists()
-        if shares_folder or self.project.home_path.is_file():
-            private += [home.root / name for name in (*home.files, ".evalkit")]
-        else:
-            private.append(home.root)
+        is_frozen = config.set and (self.project.frozen_sets / config.set).is_dir()
+        private = private_paths(root, self.home, self.frozen.sources if is_frozen else ())
         return Worker(
             Setup(
                 root,
@@ -67,7 +60,7 @@ class Study:
                 config.judge,
                 config.judge_price,
                 config.sandbox,
-                tuple(map(Path.resolve, private)),
+                private,
             )
         )
 

@@ -11,8 +11,7 @@ from evalkit.errors import InputError
 from evalkit.homes.discover import is_memory_file
 from evalkit.sandbox.folders import make_room, remove
 from evalkit.sandbox.git import git
-
-_PROJECT_FOLDERS = ("frozen_sets", "results", "tasks")
+from evalkit.tasksets.private import TASK_FOLDERS, stored_parts, task_parts
 
 
 @dataclass(frozen=True)
@@ -81,14 +80,19 @@ def clean(folder: Path, private: Sequence[Path], root: Path, origin: Path | None
 
     `private` paths are placed by the repository `origin`, and by any evalkit.toml in the copy.
     """
-    inside = [path.relative_to(root) for path in private if root in path.parents]
-    inside += map(Path, _PROJECT_FOLDERS)
-    doomed = {path.relative_to(origin) for path in private if origin and origin in path.parents}
+    # Whose these folders are is judged in the copy, which may be older than the project.
+    named = set(private) - {root / name for name in ("results", *TASK_FOLDERS)}
+    inside = [path.relative_to(root) for path in named if root in path.parents]
+    doomed = {path.relative_to(origin) for path in named if origin and origin in path.parents}
+    projects = {root.relative_to(origin)} if origin and root.is_relative_to(origin) else set()
     for name in files_in(folder):
         path = Path(name)
         if path.name == "evalkit.toml":
-            doomed |= {path.parent / part for part in inside}
+            projects.add(path.parent)
         doomed |= {up for up in (path, *path.parents) if up.name in (".evalkit", ".git")}
+    for project in projects:
+        doomed |= {project / part for part in inside}
+        doomed.update(stored_parts(folder / project), task_parts(folder / project))
     _drop(folder, doomed)
     forget(folder)
 

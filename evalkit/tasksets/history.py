@@ -14,8 +14,8 @@ from evalkit.tasksets.places import git
 
 MAX_COMMITS = 1000
 MAX_LINES = 2000  # a larger change is no single task
-_CODE = re.compile(
-    r"\.(py|[cm]?[jt]sx?|go|rs|rb|java|kt|cs|php|swift|scala|exs?|sh|c|cc|cpp|h|hpp)$"
+CODE = re.compile(
+    r"\.(py|[cm]?[jt]sx?|go|rs|rb|rake|java|kt|cs|php|swift|scala|exs?|sh|c|cc|cpp|h|hpp)$"
 )
 _TEST = re.compile(
     r"(^|/)(test_[^/]+|tests?\.\w+|[^/]+[._-](test|spec)\.\w+|[^/]+Tests?\.\w+)$|(^|/)__tests__/"
@@ -74,7 +74,7 @@ def commits(repo: Path) -> Iterator[Commit]:
             added, removed, name = change.split("\t", 2)
             if _TEST.search(name) or _TEST_SUPPORT.search(name):
                 hidden.append(name)
-            elif _CODE.search(name) and added.isdigit():
+            elif CODE.search(name) and added.isdigit():
                 code.append(name)
                 lines += int(added) + int(removed)
         if not (code and hidden and lines <= MAX_LINES and subject.isprintable()):
@@ -83,7 +83,7 @@ def commits(repo: Path) -> Iterator[Commit]:
             repo, "--literal-pathspecs", "ls-tree", "-z", "--name-only", commit, "--", *hidden
         )
         hidden = os.fsdecode(kept).split("\0")[:-1]
-        if tests := [name for name in hidden if _TEST.search(name) and _CODE.search(name)]:
+        if tests := [name for name in hidden if _TEST.search(name) and CODE.search(name)]:
             files = map(tuple, (code, tests, hidden))
             yield Commit(repo, commit, parent, int(time), subject, *files)
 

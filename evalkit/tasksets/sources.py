@@ -15,7 +15,7 @@ from evalkit.tasksets.places import Places
 from evalkit.tasksets.tables import DOCUMENTS, FORMATS, SHEETS, Row, read_table, rows_of
 
 Rewrite = Callable[[dict[str, Any]], Iterable[dict[str, Any]]]
-_TASK_FILES = ("task.toml", "task.yaml", "task.yml", "task.json", "prompt.md")
+TASK_FILES = ("task.toml", "task.yaml", "task.yml", "task.json", "prompt.md")
 _ANSWERS = ("solution", "solution.patch", "check.sh")
 
 
@@ -36,14 +36,14 @@ def task_files(path: Path) -> list[Path]:
     """`path` itself or, for a folder, the task files in it and in its task folders."""
     if not path.is_dir():
         return [path]
-    if own := [path / name for name in _TASK_FILES if (path / name).is_file()]:
+    if own := [path / name for name in TASK_FILES if (path / name).is_file()]:
         return own[:1]
     found = []
     for child in sorted(path.iterdir()):
         if child.name.startswith((".", "~$")):
             continue
         if child.is_dir():
-            found += [child / name for name in _TASK_FILES if (child / name).is_file()][:1]
+            found += [child / name for name in TASK_FILES if (child / name).is_file()][:1]
         elif format_of(child) in FORMATS and format_of(child) != ".txt":
             found.append(child)
     if not found:
@@ -53,7 +53,7 @@ def task_files(path: Path) -> list[Path]:
 
 def answer_files(file: Path) -> list[Path]:
     """What holds a task's answers, and so stays out of its workspace."""
-    return [file, *(file.with_name(name) for name in _ANSWERS if file.name in _TASK_FILES)]
+    return [file, *(file.with_name(name) for name in _ANSWERS if file.name in TASK_FILES)]
 
 
 def sources(file: Path, columns: Columns, places: Places) -> Iterator[Source]:
@@ -79,7 +79,7 @@ def sources(file: Path, columns: Columns, places: Places) -> Iterator[Source]:
         if document is None
         else rows_of(document, file, columns.known)
     )
-    if file.name in _TASK_FILES and document is not None and len(rows) <= 1:
+    if file.name in TASK_FILES and document is not None and len(rows) <= 1:
         yield Source(file, base, [Row(None, _beside(file) | (rows[0].cells if rows else {}))])
     elif "evals" in config:
         root = base.parent if base.resolve().name == "evals" else base

@@ -13,6 +13,7 @@ from evalkit.plans.session import Session
 from evalkit.plans.study import Study
 from evalkit.tasksets.drafts import Drafted, Skipped
 from evalkit.tasksets.history import commits, top_folder
+from evalkit.tasksets.private import drafts_folder
 from evalkit.workflows import draft_probes
 from evalkit.workflows.draft_history import from_history
 
@@ -76,7 +77,7 @@ def draft(
         raise InputError(f"Draft from git or from lessons, not from {source!r}.")
     if limit is not None and limit < 1:
         raise InputError("The limit must be 1 or more.")
-    folder = (project.root / (out or "tasks")).resolve()
+    folder = (project.root / (out or drafts_folder(project.root))).resolve()
     top = top_folder(project.root / (repo or "."))
     if source is None:
         source = "git" if repo or (top and any(commits(top))) else "lessons"

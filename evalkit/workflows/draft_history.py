@@ -22,6 +22,7 @@ from evalkit.tasksets.drafts import Drafted, Skipped, as_yaml
 from evalkit.tasksets.folder import Folder
 from evalkit.tasksets.history import Commit, Lineage, commits
 from evalkit.tasksets.leaks import TAUGHT
+from evalkit.tasksets.private import private_paths
 from evalkit.tasksets.task import Task
 
 _GIVE_UP_AFTER = 10  # commits in a row whose own tests fail, when none has passed
@@ -41,7 +42,7 @@ def from_history(
     """With `dry_run`, the commits that would be tried."""
     home = project.load_home()
     lineage = Lineage(home.lessons, home.root)
-    private = [project.frozen_sets, project.results, out]
+    private = private_paths(project.root, home, out.glob("git-*"))
     sandbox = Sandbox(project.config.sandbox, hidden=private, root=project.root)
     python = _python(project.root)
     found: list[Drafted | Skipped] = []

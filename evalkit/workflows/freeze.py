@@ -16,6 +16,7 @@ from evalkit.plans.context import Context
 from evalkit.tasksets import splits
 from evalkit.tasksets.frozen import FrozenSet, NameTaken, load_frozen, read_seal, seal
 from evalkit.tasksets.leaks import Leak, find_leaks
+from evalkit.tasksets.private import stored_parts
 from evalkit.tasksets.read import read_tasks
 from evalkit.tasksets.task import Task
 
@@ -81,7 +82,7 @@ def freeze(
         raise InputError("Give a task file, and a name of letters, digits, dots and dashes.")
     notes: list[str] = []
     home = _home(project, notes)
-    private = [project.config_file, project.frozen_sets, project.results]
+    private = [project.config_file, *stored_parts(project.root)]
     read = read_tasks(
         *paths,
         root=project.root,

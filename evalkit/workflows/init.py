@@ -14,6 +14,7 @@ from evalkit.homes.home import Home
 from evalkit.homes.kinds import base_name, marks_a_repository
 from evalkit.homes.load import load_home
 from evalkit.plans.context import CONFIG_NAME, Context
+from evalkit.tasksets.private import drafts_folder
 
 # Each coding agent's program, and the memory file that it reads.
 _PROGRAMS = {
@@ -114,14 +115,16 @@ def init(
     with config.open("x", encoding="utf-8") as stream:
         stream.write(text)
     drafts = "tasks from git history" if (root / ".git").exists() else "a probe for each lesson"
+    tasks = drafts_folder(root).name
     steps = {
         "lessons": "see how the home splits",
-        "draft": f"write {drafts} into tasks/",
-        "freeze tasks": "seal them, with your own: a CSV of prompt,expected will do",
+        "draft": f"write {drafts} into {tasks}/",
+        f"freeze {tasks}": "seal them, with your own: a CSV of prompt,expected will do",
         "doctor": "check the set-up and forecast the cost",
         "run": "with and without the home",
     }
-    following = [f"evalkit {command:<14}# {why}" for command, why in steps.items()]
+    width = max(map(len, steps))
+    following = [f"evalkit {command:<{width}}  # {why}" for command, why in steps.items()]
     return InitResult(config, True, place, len(found.lessons), agent, agents, following)
 
 

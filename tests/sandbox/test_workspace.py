@@ -5,11 +5,13 @@ import pytest
 
 from evalkit.agents.protocol import Outage
 from evalkit.errors import InputError
+from evalkit.homes.load import load_home
 from evalkit.runner.workspace import Workspaces
 from evalkit.runner.workspace_template import files_in
 from evalkit.sandbox.sandbox import Sandbox
 from evalkit.sandbox.settings import SandboxSettings
 from evalkit.tasksets.folder import Folder
+from evalkit.tasksets.private import drafts_folder, private_paths
 from evalkit.tasksets.task import Task
 from tests.sandbox.helpers import commit_all, git, write
 
@@ -128,3 +130,35 @@ def test_a_check_runs_the_reply_and_may_live_outside_the_workspace(tmp_path):
     results = trials(root, task, *steps, private=[root / "tasks"], check_timeout=4)
     assert [grade.success for _, grade in results] == [True, False, False]
     assert "timed out" in results[2][1].detail
+
+
+@pytest.mark.parametrize(
+    "own",
+    [
+        ["tasks/email.py", "tasks/config.json", "results/views/table.tsx"],
+        ["tasks/main.yml", "tasks/todo.md", "backend/src/app.go"],
+    ],
+)
+def test_a_repositorys_own_folders_stay_and_evalkits_files_in_them_go(tmp_path, own):
+    ours = ["tasks/old.csv", "tasks/one/task.yaml"] if "tasks/email.py" in own else []
+    ours += ["results/report.html", "results/journal/a.jsonl", "backend/CLAUDE.md"]
+    write(tmp_path, dict.fromkeys(own, "code") | dict.fromkeys(ours, "prompt,expected SECRET"))
+    write(tmp_path, {"evalkit.toml": ""})
+    task = Task("t", "", repo=str(tmp_path), commit=commit_all(tmp_path))
+
+    async def look(workspace):
+        live = await workspace.shell('cd "$EVALKIT_PROJECT"; grep -rl -e code -e SECRET *', 30)
+        return sorted(files_in(workspace.path)), sorted(live.stdout.split())
+
+    private = private_paths(tmp_path, load_home(tmp_path / "backend"), ())
+    [(copied, readable)] = trials(tmp_path, task, look, private=private)
+    assert (copied, readable) == (sorted([*own, "evalkit.toml"]), sorted(own))
+    assert drafts_folder(tmp_path).name == "evalkit-tasks"
+
+
+def test_results_from_before_the_project_are_the_repositorys_own(tmp_path):
+    commit = commit_all(write(tmp_path, {"results/baseline.json": "1"}))
+    write(tmp_path, {"evalkit.toml": "", "CLAUDE.md": "- A lesson."})
+    task = Task("t", "", repo=str(tmp_path), commit=commit, check="test -f results/baseline.json")
+    private = private_paths(tmp_path, load_home(tmp_path), ())
+    assert trials(tmp_path, task, acting("", task), private=private)[0][1].success
