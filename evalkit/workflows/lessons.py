@@ -82,6 +82,8 @@ class Lessons(Result):
             score = self.scores[lesson.id]
             change = score.success
             text = excerpt(lesson.wording, 110) + (" (pinned)" if lesson.pinned else "")
+            if score.verdict in ("helps", "harms") and score.cost and not score.moved:
+                text += f"\n↳ {score.reason}; cost {dollars(score.cost.estimate, signed=True)}"
             for relation, others in (
                 ("its job is done by", score.redundant_with),
                 ("overrides", score.overrides),

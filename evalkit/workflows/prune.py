@@ -34,6 +34,7 @@ class Prune(Result):
     diff: str
     tokens_saved: int  # in each request
     dollars_saved: float | None  # in each request
+    home: Home = field(repr=False)  # as it was
     check: Comparison | None = None
     check_details: CheckResult | None = None
     applied: bool = False
@@ -54,7 +55,9 @@ class Prune(Result):
         for title, changes in ((done, self.retire), ("To review", self.review)):
             if changes:
                 yield Line(f"{title}: {count(len(changes), 'lesson')}", "bold")
-                rows = [[c.id, excerpt(c.text, 100), c.reason] for c in changes]
+                rows = [
+                    [c.id, excerpt(self.home.by_id[c.id].wording, 100), c.reason] for c in changes
+                ]
                 yield Table(["id", "lesson", "why"], rows, wide=["lesson", "why"])
         if self.updates:
             marked = count(len({change.id for change in self.updates}), "lesson")
@@ -64,7 +67,7 @@ class Prune(Result):
         if self.retire:
             saved = self.dollars_saved
             money = "" if saved is None else f", or {dollars(saved * 1000)} a thousand requests"
-            yield f"\nSaves about {count(self.tokens_saved, 'token')} a request{money}."
+            yield f"Saves about {count(self.tokens_saved, 'token')} a request{money}."
         if self.check_details and self.check:
             yield _account(self.check_details, self.check)
         yield from (Line(note, "yellow") for note in self.notes)
@@ -177,7 +180,7 @@ def _describe(home: Home, proposal: Proposal, rate: float | None) -> Prune:
     tokens = sum(home.by_id[change.id].tokens for change in proposal.retire)
     changes = diff(home, proposals.revise(home, proposal))
     saved = None if rate is None else tokens * rate
-    return Prune(proposal.retire, proposal.review, proposal.updates, changes, tokens, saved)
+    return Prune(proposal.retire, proposal.review, proposal.updates, changes, tokens, saved, home)
 
 
 def _next_step(proposal: Proposal, scored: Scored, ids: Collection[str]) -> tuple[str, ...]:
