@@ -29,7 +29,7 @@ def build_home(
     mirrors = _mirrors({name: files[name] for name in files if name not in extras})
     unique = {name: files[name] for name in files if name not in extras and name not in mirrors}
     documents = split(unique, settings)
-    lessons = _name_lessons(documents, settings)
+    lessons = _name_lessons(documents, mirrors, settings)
     everyone = frozenset(lesson.id for lesson in lessons.values())
     layouts, reading = {}, []
     for name, document in documents.items():
@@ -60,15 +60,20 @@ def _mirrors(files: Mapping[str, bytes]) -> dict[str, str]:
     return mirrors
 
 
-def _name_lessons(documents: Mapping[str, Document], settings: HomeSettings) -> dict[Draft, Lesson]:
+def _name_lessons(
+    documents: Mapping[str, Document], mirrors: Mapping[str, str], settings: HomeSettings
+) -> dict[Draft, Lesson]:
     drafts = [draft for document in documents.values() for draft in document.drafts]
     pinned = {draft.part_of for draft in drafts if draft.part_of and describe(draft).pinned}
+    others: dict[str, tuple[str, ...]] = {}
+    for mirror, original in mirrors.items():
+        others[original] = (*others.get(original, ()), mirror)
     lessons, taken = {}, set()
     copies: Counter[str] = Counter()
     for draft in drafts:
         if draft.part_of:
             continue
-        lesson = describe(draft)
+        lesson = describe(draft, others.get(draft.file, ()))
         name = None
         while name is None or name in taken:
             copies[lesson.wording] += 1
@@ -84,7 +89,7 @@ def pins(pin: str, name: str, lesson: Lesson) -> bool:
     return (
         (len(pin) >= 4 and name.startswith(pin))
         or pin == lesson.marks.label
-        or matches(lesson.file, [pin])
+        or any(matches(file, [pin]) for file in (lesson.file, *lesson.mirrors))
         or (" " in pin and pin.casefold() in lesson.wording.casefold())
     )
 

@@ -23,7 +23,7 @@ from evalkit.homes.wording import estimate_tokens
 _FURNITURE = re.compile(r"\s*(?:---+|#+ Metadata)\s*$")
 
 
-def describe(draft: Draft) -> Lesson:
+def describe(draft: Draft, mirrors: tuple[str, ...] = ()) -> Lesson:
     """The lesson, still without an id."""
     text = draft.text.replace("\r\n", "\n").replace("\r", "\n").strip()
     fields, wording = list(draft.fields), text
@@ -41,7 +41,7 @@ def describe(draft: Draft) -> Lesson:
     wording = draft.wording or plain_wording(wording) or " ".join(text.split())
     place = (draft.file, draft.line, text, wording, estimate_tokens(text))
     columns = tuple(column for column, _ in draft.fields) if draft.kind == "row" else ()
-    around = (draft.section, marks, columns, draft.lead_in)
+    around = (draft.section, marks, columns, draft.lead_in, mirrors)
     return Lesson("", *place, marks.status, pinned, draft.kind, *around)
 
 

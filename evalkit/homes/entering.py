@@ -2,8 +2,10 @@
 
 import json
 import re
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date
+from string import digits
 
 from evalkit.errors import InputError
 from evalkit.homes import kinds
@@ -13,10 +15,11 @@ from evalkit.homes.home import Home
 from evalkit.homes.index import is_index
 from evalkit.homes.links import leaves_home
 from evalkit.homes.memory import Lesson
+from evalkit.homes.notation import BOOKKEEPING
 from evalkit.homes.wording import Index, words
 
 HYPOTHESES = "Open hypotheses"
-_DEFAULT_SECTION = "Lessons"
+DEFAULT_SECTION = "Lessons"
 _CLEAR_MATCH = 0.35
 _JOURNALS = ("lessons.md", "learnings.md", "memory.md")
 
@@ -31,8 +34,8 @@ class NewLesson:
     finding: str = "finding"  # leverage or pitfall, for Arbor
 
 
-def files_with(home: Home, new: NewLesson, today: date) -> dict[str, bytes]:
-    """The files that change or appear when the lesson is entered."""
+def files_with(home: Home, new: NewLesson, today: date, retired: Iterable[str]) -> dict[str, bytes]:
+    """The files that change or appear when the lesson is entered. `retired` are lessons' texts."""
     name = _named(home, new.file) if new.file else _best_file(home, new.text)
     peers = [lesson for lesson in home.lessons if lesson.file == name]
     kind = peers[-1].kind if peers else "item"
@@ -40,22 +43,28 @@ def files_with(home: Home, new: NewLesson, today: date) -> dict[str, bytes]:
         name, peers, kind = "lessons.md", [], "item"
     section = new.section if new.incident else HYPOTHESES
     source = re.sub(r"[\s·•|;,()<>]+|\s[-–]\s", " ", new.incident or "").strip()[:200]
-    line = " ".join(new.text.split())
+    line, level = " ".join(new.text.split()), (new.level or "").capitalize()
     if new.incident and home.path == home.root:
         if kind == "finding":
             return _arbor_run(home, name, line, new, today)
         indexes_topics = is_index(name) and not peers
         if kind == "file" or (indexes_topics and home.lessons):
             return _own_file(home, name, new.text, source, today)
+    if kind == "row" and new.incident and kinds.is_gtm(name) and not section:
+        marks = {"id": _next_label(home, peers[-1], retired), "level": level, "source": source}
+        marks |= {"date": f"{today:%Y-%m}", "status": "provisional"}
+        if peers[-1].status != "retired" and (row := _row(peers[-1].columns, line, marks)):
+            return {name: _after_line(name, home.files[name], peers[-1].line, row, gap=False)}
     if kind == "entry":
-        text = _playbook_entry(home, peers[-1], line)
+        counters = "helpful=0 harmful=0 :: " if "helpful=" in peers[-1].text else ""
+        text = f"[{_next_label(home, peers[-1], retired)}] {counters}{line}"
     elif kind == "section" and new.incident:
         return {name: _appended(home.files[name], _section(peers, new.text, source, today))}
     else:
         text = "- " + new.text.strip().replace("\n", "\n  ")
         tagged = sum(bool(x.marks.level or x.marks.status) for x in peers) * 4 > len(peers)
         if new.incident and (kinds.is_gtm(name) or tagged):
-            parts = [(new.level or "").capitalize(), source, f"{today:%Y-%m}", "provisional"]
+            parts = [level, source, f"{today:%Y-%m}", "provisional"]
             tag = f"({' · '.join(filter(None, parts))})"
             text += f"\n  {tag}" if text.endswith("```") else f" {tag}"
     return {name: _inserted(name, home.files.get(name, b""), text, section, kind == "entry")}
@@ -105,7 +114,7 @@ def _inserted(name: str, content: bytes, text: str, section: str | None, flat: b
         b.kind == "paragraph" and lines[b.end - 1].rstrip("*_ \r\n")[-1:] == ":" for b in blocks
     )
     if section is None and not flat and (led_in or any(blocks[at].level > 1 for at in titles)):
-        section = _DEFAULT_SECTION
+        section = DEFAULT_SECTION
     last: Block | None = blocks[-1] if blocks else None
     if section:
         wanted = section.casefold()
@@ -120,9 +129,12 @@ def _inserted(name: str, content: bytes, text: str, section: str | None, flat: b
         return _appended(content, text)
     if last.kind == "item" and not flat:
         text = _next_mark(lines[last.start]) + text.removeprefix("- ")
-    rest = "".join(lines[last.end :]).encode()
-    head = content[: len(content) - len(rest)]
-    return _appended(head, text, gap=last.kind != "item") + rest
+    return _after_line(name, content, last.end, text, gap=last.kind != "item")
+
+
+def _after_line(name: str, content: bytes, line: int, text: str, *, gap: bool) -> bytes:
+    rest = "".join(read_lines(name, content)[line:]).encode()
+    return _appended(content[: len(content) - len(rest)], text, gap=gap) + rest
 
 
 def _next_mark(item: str) -> str:
@@ -141,11 +153,24 @@ def _appended(content: bytes, text: str, *, gap: bool = True) -> bytes:
     return content + f"{text}\n".encode().replace(b"\n", ending)
 
 
-def _playbook_entry(home: Home, peer: Lesson, line: str) -> str:
-    numbers = (re.search(r"\d{1,9}$", lesson.marks.label or "") for lesson in home.lessons)
-    following = max((int(number[0]) for number in numbers if number), default=0) + 1
-    label = re.sub(r"\d+$", lambda old: str(following).zfill(len(old[0])), peer.marks.label or "")
-    return f"[{label}] {'helpful=0 harmful=0 :: ' if 'helpful=' in peer.text else ''}{line}"
+def _next_label(home: Home, peer: Lesson, retired: Iterable[str]) -> str:
+    """A label like the peer's. Those that were retired, or are still cited, are not used again."""
+    label = peer.marks.label or ""
+    texts = " ".join([*retired, *(lesson.text for lesson in home.lessons)])
+    family = (
+        r"\[[A-Za-z][\w-]{0,30}[-_]" if peer.kind == "entry" else re.escape(label.rstrip(digits))
+    )
+    following = max(map(int, re.findall(rf"(?<!\w){family}(\d{{1,9}})", texts)), default=0) + 1
+    return re.sub(r"\d+$", lambda old: str(following).zfill(len(old[0])), label)
+
+
+def _row(columns: Sequence[str], line: str, marks: Mapping[str, str]) -> str | None:
+    """The lesson as a table's next row, if the table has columns for its status and source."""
+    said = next((column for column in columns if column not in BOOKKEEPING), None)
+    if said is None or not {"status", "source"} <= set(columns):
+        return None
+    cells = {**marks, said: line.replace("|", r"\|")}
+    return f"| {' | '.join(cells.get(column, '') for column in columns)} |"
 
 
 def _section(peers: list[Lesson], text: str, source: str, today: date) -> str:

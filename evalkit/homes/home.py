@@ -57,7 +57,7 @@ class Home:
             lesson
             for lesson in self.lessons
             if (len(wanted) >= 4 and lesson.id.startswith(wanted))
-            or wanted == f"{lesson.file}:{lesson.line}".lower()
+            or any(wanted == f"{x}:{lesson.line}".lower() for x in (lesson.file, *lesson.mirrors))
             or (lesson.marks.label and wanted == lesson.marks.label.lower())
         ]
 

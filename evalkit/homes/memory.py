@@ -36,6 +36,7 @@ class Lesson:
     marks: Marks = field(default=Marks(), repr=False)
     columns: tuple[str, ...] = field(default=(), repr=False)  # of a row's table
     lead_in: str = field(default="", repr=False)  # the line that introduces its list
+    mirrors: tuple[str, ...] = field(default=(), repr=False)  # links to its file, and copies of it
 
 
 @dataclass(frozen=True)

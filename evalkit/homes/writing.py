@@ -1,12 +1,14 @@
 """Write several of a home's files as one change.
 
 The new files are staged beside a manifest. Until the manifest exists nothing has changed; once it
-does, only renames are left, and whoever reads the home next finishes any that a kill cut short.
+does, only renames are left. A process of their own makes them, which a kill of evalkit does not
+reach, and whoever reads the home next finishes any that a power cut left.
 """
 
 import json
 import os
 import shutil
+import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -59,15 +61,35 @@ def write_together(
             steps.append({"file": name, "before": _state(target), "delete": content is None})
         manifest = json.dumps({"format": _FORMAT, "steps": steps})
         write_atomically(pending / "manifest.json", manifest.encode())
-        _finish(root)
+        with suppress(OSError):
+            _finish_apart(root)
     finally:
-        _finish(root)  # clears what was only staged, or completes what Ctrl-C cut short
+        _finish(root)  # clears what was only staged, or completes what was cut short
 
 
 def finish_interrupted(root: Path) -> None:
     if (root / STATE / "pending" / "manifest.json").exists():
         with locked(root):
             pass
+
+
+def _finish_apart(root: Path) -> None:
+    """The child inherits the lock. Any error in it is met again by the caller's own `_finish`."""
+    if not hasattr(os, "fork"):
+        return
+    with warnings.catch_warnings(action="ignore"):  # of threads, which renames do not wait on
+        child = os.fork()
+    if child == 0:
+        try:
+            os.setsid()
+            _finish(root)
+        finally:
+            os._exit(0)
+    try:
+        os.waitpid(child, 0)
+    except KeyboardInterrupt:
+        os.waitpid(child, 0)
+        raise
 
 
 def _finish(root: Path) -> None:

@@ -98,10 +98,12 @@ class Gate:
             section = None if leaving[0].status == "hypothesis" else leaving[0].section
             new = replace(new, file=leaving[0].file, section=new.section or section or None)
         base = edited(self.home, [lesson.id for lesson in leaving])
-        after = with_files(base, mirrored(base, files_with(base, new, self.today)))
+        past = (c for entry in self.ledger.in_force for c in entry.changes if c.action == "retire")
+        retired = [*(change.text for change in past), *(lesson.text for lesson in leaving)]
+        after = with_files(base, mirrored(base, files_with(base, new, self.today, retired)))
         lesson = _the_new_lesson(base, after)
         active = active_by_file(base.lessons).get(lesson.file, [])
-        cap = self.rules.cap(lesson.file)
+        cap = self.rules.cap(lesson)
         before = len(active_by_file(self.home.lessons).get(lesson.file, []))
         if new.incident and cap and len(active) >= max(cap, before):
             weakest = min(active, key=lambda x: (x.pinned, strength(x, self.scores)))

@@ -1,4 +1,4 @@
-"""The rules of age and of caps, which ask for a review and never retire by themselves."""
+"""The rules of age and of caps, which never retire a lesson by themselves."""
 
 import calendar
 from collections import defaultdict
@@ -76,7 +76,7 @@ def over_cap(
 ) -> Iterator[tuple[Lesson, str]]:
     """The weakest lessons of each file that is over its cap, enough to bring it under."""
     for file, active in active_by_file(lessons).items():
-        cap = rules.cap(file)
+        cap = rules.cap(active[0])
         if cap and len(active) > cap:
             loose = sorted((x for x in active if not x.pinned), key=lambda x: strength(x, scores))
             for lesson in loose[: len(active) - cap]:

@@ -54,7 +54,7 @@ class FileCount:
 def count_files(lessons: Sequence[Lesson], rules: Rules) -> list[FileCount]:
     counts = []
     for file, held in _by_file(lessons).items():
-        active, cap = sum(map(is_active, held)), rules.cap(file)
+        active, cap = sum(map(is_active, held)), rules.cap(held[0])
         statuses = dict(Counter(lesson.status or "unmarked" for lesson in held))
         tokens = sum(lesson.tokens for lesson in held)
         counts.append(FileCount(file, active, active > (cap or active), cap, tokens, statuses))

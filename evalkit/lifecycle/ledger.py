@@ -83,7 +83,7 @@ class Ledger:
                 if change.id in known:
                     known[change.id] = _after(known[change.id], change.action, entry)
         for name, day in (used or {}).items():
-            if name in known:
+            if name in known and known[name].kind != "play":  # its date is that of a review
                 known[name] = _used(known[name], day)
         return list(known.values())
 

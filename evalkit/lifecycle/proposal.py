@@ -59,10 +59,20 @@ def propose(
     for name in to_retire(free.values(), leaving=[*reasons, *(stand_ins - home.by_id.keys())]):
         reasons.setdefault(name, f"{free[name].verdict}: {free[name].reason}")
 
+    surplus = over_cap((x for x in lessons if x.id not in reasons), scores, rules)
+    crowded = {lesson.id: why for lesson, why in surplus}
+    if any(score.verdict == "helps" for score in scores.values()):  # so the tasks can see a loss
+        tried = (score for score in free.values() if score.verdict == "undecided" and score.trials)
+        reasons |= {
+            score.id: f"over-cap: {crowded[score.id]}"
+            for score in tried
+            if score.id in crowded and score.touches and score.id not in stand_ins
+        }
+
     staying = [lesson for lesson in lessons if lesson.id not in reasons]
     doubts = {x.id: [why for _, why in expired(x, scores, rules, today)] for x in staying}
-    for lesson, why in over_cap(staying, scores, rules):
-        doubts[lesson.id].append(why)
+    for name in crowded.keys() - reasons.keys():
+        doubts[name].append(crowded[name])
     for lesson in staying:
         verdict = verdict_of(lesson, scores)
         if lesson.id in keep:
@@ -75,10 +85,12 @@ def propose(
         chosen = (lesson for lesson in lessons if why.get(lesson.id))
         return tuple(Change.of(x, action, why[x.id], verdict_of(x, scores)) for x in chosen)
 
+    # A retrieval is in no file, so it must not stand in for a date that is due to be written.
+    written = (lesson for lesson in ledger.annotate(home.lessons) if lesson.id not in reasons)
     return Proposal(
         changes("retire", reasons),
         changes("review", {name: "; ".join(found) for name, found in doubts.items()}),
-        tuple(change for x in staying for change in _updates(x, scores, rules, today)),
+        tuple(change for x in written for change in _updates(x, scores, rules, today)),
         today,
     )
 

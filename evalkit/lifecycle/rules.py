@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from evalkit.homes.memory import Lesson
 from evalkit.homes.settings import matches
 
 _GTM_CAPS = {"icp.md": 50, "positioning.md": 50, "voice.md": 50, "proof.md": 100}
@@ -36,7 +37,9 @@ class Rules:
         owners = (name for name, c in self.clients.items() if c.place(root) == home.resolve())
         return next(owners, None)
 
-    def cap(self, file: str) -> int | None:
+    def cap(self, lesson: Lesson) -> int | None:
+        """That of the lesson's file, under any of its names."""
+        names = [name.lower() for name in (lesson.file, *lesson.mirrors)]
         caps = [*_GTM_CAPS.items(), *self.caps.items()]
-        found = [cap for pattern, cap in caps if matches(file.lower(), [pattern.lower()])]
+        found = [cap for pattern, cap in caps if any(matches(x, [pattern.lower()]) for x in names)]
         return (found[-1] or None) if found else None

@@ -14,6 +14,7 @@ from evalkit.lifecycle.ageing import Scores
 from evalkit.lifecycle.ledger import read_ledger
 from evalkit.lifecycle.rules import Rules
 from evalkit.lifecycle.scope import OtherClient
+from evalkit.lifecycle.usage import last_recalled
 from evalkit.plans.context import Context
 from evalkit.plans.scores import current_scores
 
@@ -62,9 +63,10 @@ class Upkeep:
 
 
 def retrievals(project: Context) -> dict[str, date]:
-    """When each lesson was last picked for a task, if the project delivers memory that way."""
-    if not (project.has_config and project.config.top_k and project.store.exists):
-        return {}
-    from evalkit.store.usage import last_retrieved
+    """When each lesson was last picked by `recall`, or for a task under `top_k`."""
+    days = last_recalled(project.results) if project.has_config else {}
+    if project.has_config and project.config.top_k and project.store.exists:
+        from evalkit.store.usage import last_retrieved
 
-    return last_retrieved(project.store)
+        days |= {x: max(day, days.get(x, day)) for x, day in last_retrieved(project.store).items()}
+    return days

@@ -6,9 +6,11 @@ from pathlib import Path
 
 from evalkit.display import Block, Result, excerpt, printable
 from evalkit.errors import InputError
+from evalkit.homes.entering import DEFAULT_SECTION
 from evalkit.homes.memory import Lesson
 from evalkit.lifecycle.ageing import verdict_of
 from evalkit.lifecycle.recall import Recall
+from evalkit.lifecycle.usage import note_recalled
 from evalkit.plans.context import Context
 from evalkit.plans.upkeep import Upkeep
 
@@ -44,18 +46,24 @@ class Priors(Result):
 
 
 def recall(project: Context, goal: str, *, home: str | Path | None = None, k: int = 8) -> Priors:
-    """The `k` lessons that bear most on `goal`, without harmful and retired ones."""
+    """The `k` lessons that bear most on `goal`, without harmful and retired ones.
+
+    In a project, they count as used today.
+    """
     if k < 1 or not goal.strip():
         raise InputError("recall needs a goal, and a count of at least 1")
     upkeep = Upkeep(project, home)
     index = Recall(upkeep.ledger.annotate(upkeep.home.lessons), upkeep.scores)
 
     def prior(x: Lesson) -> Prior:
-        context = x.lead_in or (x.section and f"({x.section})")
+        telling = x.section not in ("", DEFAULT_SECTION) and not x.wording.startswith(x.section)
+        context = x.lead_in or (f"({x.section})" if telling else "")
         standing = index.seen[x.id], x.status, verdict_of(x, upkeep.scores)
         return Prior(x.id, x.file, x.line, x.wording, context, *standing)
 
     priors = tuple(map(prior, index.top(goal, k)))
+    if project.has_config and upkeep.is_own:
+        note_recalled(project.results, [prior.id for prior in priors], upkeep.today)
     lines = ["Priors from earlier work. Verify each before relying on it:", *map(_line, priors)]
     return Priors(goal, priors, "\n".join(lines) if priors else "")
 

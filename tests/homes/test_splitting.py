@@ -3,6 +3,7 @@ from datetime import date
 import pytest
 
 from evalkit.homes.build import build_home
+from evalkit.homes.copies import as_called_now, copy_ids
 from evalkit.homes.edits import edited
 from evalkit.homes.load import load_home
 from evalkit.homes.memory import Marks, Memory
@@ -223,3 +224,18 @@ def test_an_index_line_on_several_topics_names_only_those_that_stay(index, only_
         assert home.render([stays]).files["MEMORY.md"] == expected.encode()
         assert home.render([stays]).text.startswith(expected.replace("\r", ""))
         assert edited(home, [goes]).files["MEMORY.md"] == expected.encode()
+
+
+def test_a_linked_file_answers_to_both_its_names():
+    files = dict.fromkeys(["AGENTS.md", "CLAUDE.md"], b"- one\n")
+    assert build_home(files, HomeSettings(pin=("CLAUDE.md",))).find("CLAUDE.md:1").pinned
+
+
+def test_a_copy_is_followed_when_its_id_changes_hands():
+    both, second = home_of("- same\n- a\n- b\n- same\n"), home_of("- a\n- b\n- same\n")
+    first, a, b, copy = both.by_id
+    assert as_called_now([first, a, b, copy], second) == (f"{first}-gone", a, b, first)
+    assert as_called_now([a, b, first], both) == (a, b, copy)
+    moved = home_of("- a\n- same\n- same\n- b\n")
+    assert set(as_called_now([first, a, b, copy], moved)) == {first, a, b, copy}
+    assert (copy_ids(both), copy_ids(second)) == ([copy], [])

@@ -165,3 +165,12 @@ def test_retrievals_count_as_usage(tmp_path):
 
 
 DELIVERED = "SELECT DISTINCT unnest(lessons) FROM trials WHERE arm = 'home'"
+
+
+def test_a_proof_becomes_a_row_and_takes_no_retired_label(tmp_path):
+    table = "| ID | Claim | Source | Status |\r\n|-|-|-|-|\r\n| P-01 | Fast | a | validated |\r\n"
+    write(tmp_path, {"PROOF.md": table + "| P-02 | Cheap | b | validated |\r\n"})
+    retire(tmp_path, "Cheap")
+    add(Context(tmp_path), "Quiet | calm", incident="pilot")
+    row = "| P-03 | Quiet \\| calm | pilot | provisional |\r\n"
+    assert on_disk(tmp_path) == {"PROOF.md": (table + row).encode()}

@@ -139,3 +139,12 @@ def test_an_old_month_counts_from_its_last_day():
     home = build_home({"a.md": "- Ants. (Heard · calls · 2026-06 · provisional)".encode()})
     days = (date(2026, 12, 31), date(2027, 1, 1))
     assert [len(examine(home, home.lessons, {}, RULES, day)) for day in days] == [0, 1]
+
+
+def test_a_recalled_lesson_counts_as_used_and_the_home_is_not_written(tmp_path):
+    files = {"home/ICP.md": "- Chefs hate forms. (Heard · calls · last used 2020-02)\n"}
+    project = Context(write(tmp_path, files | {"evalkit.toml": 'home = "home"'}))
+    assert [finding.kind for finding in audit(project).findings] == ["unused"]
+    assert recall(project, "forms for chefs").lessons
+    assert not audit(project).findings
+    assert [path.name for path in (tmp_path / "home").iterdir()] == ["ICP.md"]

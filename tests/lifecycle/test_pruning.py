@@ -14,7 +14,7 @@ from evalkit.plans.context import Context
 from evalkit.workflows.history import history
 from evalkit.workflows.undo import undo
 from tests.homes.samples import KINDS, LEARNING, encoded, holding, on_disk, write
-from tests.lifecycle.support import proposed, retire, scored
+from tests.lifecycle.support import TODAY, proposed, retire, scored
 
 WORDS = ["Alpha", "Beta", "Gamma", "Delta", "Omega"]
 LIST = "# Notes\n\n- alpha\n- beta\n- gamma\n- delta\n"
@@ -62,6 +62,24 @@ def test_an_unreviewed_play_drops_to_working(gtm):
 def test_over_a_cap_the_weakest_come_first(gtm):
     proposal = proposed(gtm, scored(gtm, Breweries="helps"), Rules(caps={"icp.md": 3}))
     assert [c.id for c in proposal.review if "cap" in c.reason] == [holding(gtm, "failed").id]
+
+
+def test_over_a_cap_the_weakest_go_if_trials_have_tried_them():
+    home, rules = build_home({"a.md": LIST.encode()}), Rules(caps={"a.md": 1})
+    tried = ("undecided", {"touches": ("task",)})
+    scores = scored(home, alpha=tried, beta="untested", gamma="undecided", delta="helps")
+    alpha, beta, gamma, delta = home.by_id
+    proposal = proposed(home, scores, rules)
+    assert (ids(proposal.retire), ids(proposal.review)) == ([alpha], [beta, gamma])
+    assert not proposed(home, scores, rules, keep=[alpha]).retire
+    assert not proposed(home, scores, Rules(caps={"a.md": 4})).retire
+    del scores[delta]  # nothing shows that these tasks can be passed
+    assert not proposed(home, scores, rules).retire
+
+
+def test_a_retrieval_neither_holds_back_a_date_nor_reviews_a_play(gtm):
+    proposal = proposed(gtm, scored(gtm, Dairies="helps"), used=dict.fromkeys(gtm.by_id, TODAY))
+    assert {change.action for change in proposal.updates} == {"refresh", "demote"}
 
 
 def test_what_is_pinned_kept_or_the_last_of_its_kind_stays():
@@ -188,3 +206,25 @@ def test_a_kill_at_any_step_leaves_the_old_home_or_the_new(tmp_path):
         assert on_disk(folder) == (new if entries else files)
         outcomes.add(entries)
     assert outcomes == {0, 1}
+
+
+# Its whole process group is killed between the renames of two of the home's files.
+KILLED = """
+import os, signal, sys
+from pathlib import Path
+from tests.lifecycle.support import retire
+
+def kill(event, details, group=os.getpid()):
+    if event == "os.rename" and str(details[1]).endswith("b.md"):
+        os.killpg(group, signal.SIGKILL)
+
+sys.addaudithook(kill)
+retire(Path(sys.argv[1]), "alpha", "beta")
+"""
+
+
+def test_a_kill_between_two_renames_needs_no_further_command(tmp_path):
+    write(tmp_path, {"a.md": "- alpha\n- one\n", "b.md": "- beta\n- two\n"})
+    program = [sys.executable, "-c", KILLED, tmp_path]
+    assert subprocess.run(program, capture_output=True, start_new_session=True).returncode == -9
+    assert on_disk(tmp_path) == {"a.md": b"- one\n", "b.md": b"- two\n"}
