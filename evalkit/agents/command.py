@@ -2,12 +2,12 @@
 
 import json
 import os
+import re
 import sys
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import asdict, replace
 from functools import cached_property
-from itertools import pairwise
 from pathlib import Path
 
 from evalkit.agents.program import ProgramAgent
@@ -16,10 +16,21 @@ from evalkit.agents.reported import reported_reply
 from evalkit.errors import AgentUnavailable
 from evalkit.files import digest
 from evalkit.homes.memory import Memory
-from evalkit.usercode import sources
+from evalkit.usercode import command_files, contents
 
 MAX_OUTPUT_BYTES = 8 * 2**20
 _CANNOT_START = (126, 127)  # as shells report it
+_COLOUR = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
+_OBJECT = re.compile(r"^\{", re.MULTILINE)
+_FENCE = re.compile(r"^```", re.MULTILINE)
+_OBJECTS_TRIED = 100
+_ADVICE = {
+    "Read-only file system": "It may write only in its working folder, $HOME and $TMPDIR. "
+    "Log to stderr, which `evalkit show` keeps.",
+    "No such file": "It starts in the trial's workspace; the project is at $EVALKIT_PROJECT. "
+    "List files outside the project as `read` in [sandbox].",
+    "not found": "If it needs files that the sandbox hides, list them as `read` in [sandbox].",
+}
 
 
 class CommandAgent(ProgramAgent):
@@ -27,17 +38,13 @@ class CommandAgent(ProgramAgent):
     def _argv(self) -> list[str]:
         return self.command()
 
+    @cached_property
+    def _scripts(self) -> list[Path]:
+        return command_files(self._argv, self.root)
+
     def version(self) -> str:
-        """A hash of the scripts that the command names, and of the modules that they import."""
-        texts = []
-        for before, word in pairwise(["", *self._argv]):
-            path = Path(word)
-            if before == "-m":
-                texts += sources(word, self.root) + sources(f"{word}.__main__", self.root)
-            elif path.is_absolute() and os.path.isfile(path) and path.stat().st_size < 2**20:  # noqa: PTH113
-                texts.append(path.read_bytes())
-                texts += sources(path.stem, path.parent) if path.suffix == ".py" else []
-        return digest([text for text in texts if b"\0" not in text])  # not the interpreter
+        """A hash of the scripts that the command names, and of those that they run or import."""
+        return digest(contents(self._scripts))
 
     def place(self, memory: Memory) -> Mapping[str, bytes]:
         return memory.files
@@ -53,7 +60,7 @@ class CommandAgent(ProgramAgent):
             env={"EVALKIT_PROJECT": str(self.root), "PYTHONPATH": str(self.root), **self.env},
             stdin=json.dumps({**asdict(request), "workspace": str(workspace)}).encode() + b"\n",
             network=True,
-            read=[self.root, *self.paths_in([*self._argv, *sys.path])],
+            read=[self.root, *self._scripts, *self.paths_in([*self._argv, *sys.path])],
             limit=MAX_OUTPUT_BYTES,
         )
         if done.cut == "flood":
@@ -66,16 +73,24 @@ class CommandAgent(ProgramAgent):
         if done.code == os.EX_TEMPFAIL:
             raise Outage(done.tail(), cost=reply.cost or 0.0)
         unstarted = done.code in _CANNOT_START or done.stderr.startswith(("bwrap: ", "sandbox-"))
+        said = done.tail() + self._advice(done.stderr)
         if unstarted and not self.has_worked:
-            hint = "If it needs files that the sandbox hides, list them as `read` in [sandbox]."
-            raise AgentUnavailable(f"{self._argv[0]} cannot start: {done.tail()}\n{hint}")
-        return replace(reply, stop="timeout" if done.cut else "crashed", transcript=done.tail())
+            raise AgentUnavailable(f"{self._argv[0]} cannot start: {said}")
+        return replace(reply, stop="timeout" if done.cut else "crashed", transcript=said)
+
+    def _advice(self, stderr: str) -> str:
+        program = Path(self._argv[0])
+        if program in self._scripts and re.match(rb"#!.*\r\n", program.read_bytes()):
+            return "\nIts script has Windows line endings; save it with LF."
+        return next((f"\n{advice}" for sign, advice in _ADVICE.items() if sign in stderr), "")
 
     def _read(self, stdout: str) -> Reply:
-        text = stdout.strip()
-        for candidate in (text, text.rpartition("\n")[2]):  # a log may come before it
+        """The last JSON object that starts a line and has `output`, since a log may surround it."""
+        text = _COLOUR.sub("", stdout).strip()
+        for start in reversed(list(_OBJECT.finditer(text))[-_OBJECTS_TRIED:]):
             with suppress(ValueError, RecursionError):
-                answer = json.loads(candidate)
-                if isinstance(answer, dict) and "output" in answer:
+                answer, _ = json.JSONDecoder().raw_decode(text, start.start())
+                is_quoted = len(_FENCE.findall(text, 0, start.start())) % 2
+                if "output" in answer and not is_quoted:
                     return reported_reply(answer, self.setup)
         return Reply(text)

@@ -1,6 +1,7 @@
 """What the agents that run as a program share: the sandbox, and telling broken from failing."""
 
 import asyncio
+import json
 import os
 import re
 import shutil
@@ -48,6 +49,8 @@ class ProgramAgent(Agent):
         if found := shutil.which(words[0], path=self.sandbox.environment["PATH"]):
             return [found, *words[1:]]
         problem = "is not executable (chmod +x)" if Path(words[0]).is_file() else "was not found"
+        if len(words) == 1 and " " in words[0] and not Path(words[0]).is_file():
+            problem += f"; give each word apart, as in {json.dumps(words[0].split())}"
         raise AgentUnavailable(
             f"The agent's program {words[0]} {problem}. See `command` in [agent]."
         )
