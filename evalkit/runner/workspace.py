@@ -20,9 +20,11 @@ from evalkit.sandbox.git import NEUTRAL, commit, git, new_repository
 from evalkit.sandbox.process import Finished
 from evalkit.sandbox.sandbox import Sandbox
 from evalkit.tasksets.task import Task
+from evalkit.usercode import check_scripts, module_file
 
 MAX_DIFF_BYTES = 2**20
 _ABSOLUTE_PATH = re.compile(r"""(?<=["'])/[^"'\n]+(?=["'])|(?<![\w.}/])/[^\s"';|&<>()]+""")
+_PATCHED_FILE = re.compile(r"^\+\+\+ b/([^\t\n]+)", re.MULTILINE)
 # With an index of its own, so that the check finds the repository as the agent left it.
 _DIFF = """cp .git/index "$HOME/index"; export GIT_INDEX_FILE="$HOME/index"
 git add --all; git diff --cached --no-ext-diff --no-color {} -- ':!*.pyc'"""
@@ -75,6 +77,7 @@ class Workspace:
     ) -> Finished:
         named = [Path(path) for path in _ABSOLUTE_PATH.findall(script)]
         named = [path for path in named if not re.search(rf">\s*.?{re.escape(str(path))}", script)]
+        named += check_scripts(script, self.root)
         async with throwaway(self.path.parent) as scratch:
             (scratch / "reply.txt").write_bytes(reply.encode(errors="replace"))
             ours = {"EVALKIT_OUTPUT": str(scratch / "reply.txt"), "EVALKIT_PROJECT": str(self.root)}
@@ -85,6 +88,7 @@ class Workspace:
                 timeout=timeout,
                 env={**ours, **(env or {})},
                 read=[self.root, *named],
+                hide=list(filter(Path.is_file, self.root.glob(".env*"))),  # keys, as a rule
                 **options,
             )
 
@@ -122,9 +126,12 @@ class Workspaces:
             if template:
                 await _uninterrupted(template.copy_to, path)
             for name, content in files.items():
-                make_room(path, name).write_bytes(content)
+                (file := make_room(path, name)).write_bytes(content)
+                if content.startswith(b"#!"):  # a skill's script
+                    file.chmod(0o755)
             start = await commit(path, [*files, *template.tracked]) if template else None
-            yield Workspace(path, self._root, self._sandbox, start)
+            with self._sandbox.withholding(path, _answers_elsewhere(task, self._root)):
+                yield Workspace(path, self._root, self._sandbox, start)
 
     async def _once(self, key: Hashable, make: Callable[[], Awaitable[T]]) -> T:
         if key not in self._made:
@@ -176,6 +183,18 @@ class Workspaces:
         env = {**os.environ, "GIT_TERMINAL_PROMPT": "0"}
         await git(self._root, "clone", "--quiet", "--bare", "--", repo, str(clone), env=env)
         return clone
+
+
+def _answers_elsewhere(task: Task, root: Path) -> list[Path]:
+    """The project's files that grade `task`, and those of its repository that now solve it."""
+    paths = check_scripts(task.check or "", root)
+    if ":" in task.grader and (grader := module_file(task.grader.partition(":")[0], root)):
+        paths.append(grader)
+    if task.repo and Path(task.repo).is_absolute():
+        names = _PATCHED_FILE.findall(task.solution or "")
+        names += [entry.name for entry in task.hidden.entries()] if task.hidden else []
+        paths += [Path(task.repo, name) for name in names]
+    return paths
 
 
 async def _uninterrupted(function: Callable[..., None], *arguments: Any) -> None:

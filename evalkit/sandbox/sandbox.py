@@ -5,6 +5,7 @@ import shutil
 import subprocess
 import sys
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
 from typing import Literal
@@ -35,6 +36,7 @@ class Sandbox:
         self._hidden = list(hidden)
         self._covered = [root] if root else []
         self._known: dict[tuple[Path, ...], Rules] = {}
+        self._withheld: dict[Path, Sequence[Path]] = {}
 
     @cached_property
     def kind(self) -> Literal["bwrap", "sandbox-exec", "wrapper", "none", "missing"]:
@@ -73,6 +75,15 @@ class Sandbox:
         self._covered.append(repository)
         self._known.clear()
 
+    @contextmanager
+    def withholding(self, workspace: Path, paths: Sequence[Path]) -> Iterator[None]:
+        """Hide `paths` from what runs in `workspace`, except from a program that names them."""
+        self._withheld[workspace] = paths
+        try:
+            yield
+        finally:
+            del self._withheld[workspace]
+
     async def run(
         self,
         argv: Sequence[str],
@@ -85,6 +96,7 @@ class Sandbox:
         network: bool = False,
         read: Sequence[Path] = (),
         write: Sequence[Path] = (),
+        hide: Sequence[Path] = (),
         limit: int | None = None,
     ) -> Finished:
         """Run `argv` in `workspace`, with `scratch` as its HOME. `read` names programs or data."""
@@ -98,6 +110,8 @@ class Sandbox:
         elif self.kind != "none":
             rules = self._rules(tuple(read)).copy()
             rules.add(workspace.parent, "hide")  # the other trials
+            for path in {*hide, *self._withheld.get(workspace, ())}.difference(read):
+                rules.add(path, "hide")
             for path in (workspace, scratch, *write):
                 rules.add(path, "write")
             prefix = _SYSTEM[self.kind](self.kind, rules, workspace, network)

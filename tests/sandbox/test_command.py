@@ -5,7 +5,11 @@ from pathlib import Path
 
 import pytest
 
+from evalkit.errors import AgentUnavailable
+from evalkit.plans.context import Context
 from evalkit.plans.study import Study
+from evalkit.workflows.freeze import freeze
+from evalkit.workflows.run import run
 from tests.sandbox.helpers import commit_all, write
 from tests.support import cli, lookup_tasks, make_project
 
@@ -113,3 +117,68 @@ open("shop/__init__.py", "a").write(code)"""
     assert cli(root, "freeze", "tasks.yaml", "--name", "shop-v1").code == 0
     arms = cli(root, "run", "--json").json["arms"]
     assert [arm["success"] for arm in arms] == pytest.approx([1 / 3, 1])
+
+
+def test_editing_what_a_shell_script_runs_starts_a_new_series(tmp_path):
+    made = project(tmp_path, "", 'kind = "command"\ncommand = ["sh", "run.sh"]')
+    write(tmp_path, {"run.sh": '. "$HERE/lib.sh"; exec python3 "$(dirname "$0")/bot/main.py"'})
+    write(tmp_path, {"lib.sh": "", "bot/main.py": "import beside, above"})
+    versions = {Study(made).agent_version}
+    for name in ("lib.sh", "bot/beside.py", "above.py", "unused.py"):
+        write(tmp_path, {name: "a=1"})
+        versions.add(Study(made).agent_version)
+    assert len(versions) == 4
+
+
+@pytest.mark.parametrize(
+    ("printed", "output", "cost"),
+    [
+        ('start\n{\n  "output": "a",\n  "cost": 0.5\n}\n{"level": "info"}\ndone', "a", 0.5),
+        ("\x1b[32mvault0x\x1b[0m", "vault0x", None),
+        ('Use:\n```\n{"output": 1}\n```', 'Use:\n```\n{"output": 1}\n```', None),
+    ],
+)
+def test_the_reply_is_found_among_logs_and_colours(tmp_path, printed, output, cost):
+    project(tmp_path, f"print({printed!r})", tasks=1)
+    run(Context(tmp_path))
+    assert {(row["output"], row["cost"]) for row in rows(tmp_path)} == {(output, cost)}
+
+
+@pytest.mark.parametrize(
+    ("script", "said"),
+    [
+        ('#!/bin/sh -e\necho > "$0.log"', "Log to stderr"),
+        ("#!/bin/sh\ncat prompt.txt", "EVALKIT_PROJECT"),
+        ("#!/bin/sh\r\necho\r\n", "line endings"),
+    ],
+)
+def test_a_usual_mistake_is_explained(tmp_path, script, said):
+    made = project(tmp_path, "", 'kind = "command"\ncommand = ["./agent.sh"]', tasks=1)
+    (write(tmp_path, {"agent.sh": script}) / "agent.sh").chmod(0o755)
+    with pytest.raises(AgentUnavailable, match=said):
+        run(made)
+
+
+def test_it_cannot_read_what_grades_or_now_solves_its_task(tmp_path):
+    source = """
+import subprocess, used
+script = "cd $EVALKIT_PROJECT; grep -l 'MARK[S]' *.py *.txt"
+print(subprocess.run(script, shell=True, capture_output=True, text=True).stdout)"""
+    made = project(tmp_path, source)
+    before = commit_all(write(tmp_path, {"app.py": "", "used.py": ""}))
+    task = {
+        "prompt": "p",
+        "repo": ".",
+        "commit": before,
+        "hidden": "hidden",
+        "check": 'python3 "$EVALKIT_PROJECT/check.py" && ! grep KEY "$EVALKIT_PROJECT/.env"',
+        "grader": "mine:grade",
+        "solution": "diff --git a b\n+++ b/app.py\n+++ b/used.py\n",
+    }
+    marked = ("app.py", "used.py", "test_app.py", "hidden/test_app.py", "check.py", "notes.txt")
+    write(tmp_path, dict.fromkeys(marked, "# MARKS") | {"t.json": json.dumps(task), ".env": "KEY"})
+    write(tmp_path, {"mine.py": "def grade(task, output): return True  # MARKS"})
+    freeze(made, "t.json")
+    run(made)
+    found = {(row["output"], row["success"]) for row in rows(tmp_path)}
+    assert found == {("used.py\nnotes.txt", True)}

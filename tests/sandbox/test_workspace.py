@@ -162,3 +162,15 @@ def test_results_from_before_the_project_are_the_repositorys_own(tmp_path):
     task = Task("t", "", repo=str(tmp_path), commit=commit, check="test -f results/baseline.json")
     private = private_paths(tmp_path, load_home(tmp_path), ())
     assert trials(tmp_path, task, acting("", task), private=private)[0][1].success
+
+
+def test_a_skills_script_can_be_run(tmp_path):
+    task = Task("t", "", check=".claude/skills/a/run")
+    memory = {".claude/skills/a/run": b"#!/bin/sh\ntrue"}
+    assert trials(tmp_path, task, acting("", task), memory=memory)[0][1].success
+
+
+def test_a_check_script_may_lie_among_the_hidden_tasks(tmp_path):
+    write(tmp_path, {"tasks/check.sh": "true"})
+    task = Task("t", "", check='sh "$EVALKIT_PROJECT"/tasks/check.sh')
+    assert trials(tmp_path, task, acting("", task), private=[tmp_path / "tasks"])[0][1].success
