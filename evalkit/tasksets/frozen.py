@@ -12,6 +12,7 @@ from typing import Any
 
 from evalkit.errors import InputError
 from evalkit.files import digest
+from evalkit.tasksets.code import with_code
 from evalkit.tasksets.folder import Folder
 from evalkit.tasksets.task import Task
 
@@ -32,6 +33,7 @@ class FrozenSet:
     hash: str
     tasks: tuple[Task, ...]
     sources: tuple[Path, ...] = ()  # where its answers were read from; no part of the hash
+    notes: tuple[str, ...] = ()  # warnings to print
 
 
 def seal(tasks: Sequence[Task], folder: Path, sources: Iterable[Path] = ()) -> FrozenSet:
@@ -129,7 +131,17 @@ def load_frozen(folder: Path) -> FrozenSet:
     if pending:
         raise refuse(f"task {next(iter(pending))!r} was removed")
     sources = tuple((folder / str(place)).resolve() for place in manifest.get("sources", ()))
-    return FrozenSet(folder.name, manifest["hash"], tuple(tasks), sources)
+    coded = [task for task in tasks if task.check_code or task.grader_code]
+    notes = {}
+    for task, now in zip(coded, with_code(coded, folder.parent.parent), strict=True):
+        if now.check_code != task.check_code:
+            raise refuse(f"a script that checks task {task.id!r} was edited")
+        if now.grader_code != task.grader_code:
+            notes[task.grader] = (
+                f"The grader {task.grader} was edited since {folder.name} was frozen, and grades "
+                "follow the edit. Freeze the tasks again to seal it."
+            )
+    return FrozenSet(folder.name, manifest["hash"], tuple(tasks), sources, tuple(notes.values()))
 
 
 def _record(task: Task, folder: Path) -> dict[str, Any]:

@@ -31,6 +31,8 @@ class Task:
     check: str | None = None
     hidden: Folder | None = None  # copied over the workspace after the agent ends
     solution: str | None = None  # a reference reply or patch, for leak checks and `doctor`
+    check_code: str | None = None  # the hash of the project's scripts that `check` runs
+    grader_code: str | None = None  # that of a callable grader's source, when it was frozen
 
     @property
     def has_workspace(self) -> bool:
@@ -44,4 +46,5 @@ class Task:
     def hash(self) -> str:
         """Covers what needs a new trial when it changes. Other grading can be redone."""
         folders = [folder and folder.hash for folder in (self.files, self.hidden)]
-        return digest(self.id, self.prompt, self.commit, self.setup, self.check, folders)
+        check = [self.check, self.check_code] if self.check_code else self.check
+        return digest(self.id, self.prompt, self.commit, self.setup, check, folders)

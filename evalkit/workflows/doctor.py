@@ -130,7 +130,8 @@ def _seal(study: Study) -> Finding:
         found += f" in {count(units, 'group')}"
     if len(held_out) < len(frozen.tasks):
         found += f", and {len(frozen.tasks) - len(held_out):,} dev, reserve or probe"
-    return ("ok", found) if units >= 6 else ("warn", f"{found}. Under 6 can show no gain")
+    warnings = [*frozen.notes, *(["Under 6 can show no gain."] if units < 6 else [])]
+    return "warn" if warnings else "ok", " ".join([f"{found}." if warnings else found, *warnings])
 
 
 def _leaks(study: Study) -> Finding:

@@ -14,6 +14,7 @@ from evalkit.graders.grading import Grading
 from evalkit.homes.home import Home
 from evalkit.plans.context import Context
 from evalkit.tasksets import splits
+from evalkit.tasksets.code import with_code
 from evalkit.tasksets.frozen import FrozenSet, NameTaken, load_frozen, read_seal, seal
 from evalkit.tasksets.leaks import Leak, find_leaks
 from evalkit.tasksets.private import stored_parts
@@ -94,6 +95,7 @@ def freeze(
     if read.ignored:
         notes.append(f"Columns not used: {', '.join(read.ignored[:30])}.")
     found = _with_lesson_ids(read.tasks, home, notes) if home else read.tasks
+    found = with_code(found, project.root)
     versions = _versions(project.frozen_sets, wanted)
     if reserve:
         earlier = load_frozen(versions[-1]).tasks if versions else ()

@@ -168,3 +168,22 @@ def test_the_reserve_takes_whole_groups_and_keeps_them_as_the_set_grows(tmp_path
     assert {f"{name[:-1]}{n}" for name in second for n in range(2)} == second
     assert {name for name in second if int(name[1:-2]) < 20} == first
     assert "t1-0" not in second
+
+
+def test_the_code_that_grades_is_sealed_too(tmp_path):
+    project = make_project(tmp_path, name="old")
+    task = 'id = "a"\nprompt = "p"\ngrader = "mine:grade"\ncheck = "sh $EVALKIT_PROJECT/check.sh"'
+    write(tmp_path, {"t.toml": task, "mine.py": "", "check.sh": "true"})
+    first = freeze(project, "t.toml").frozen
+    assert project.load_frozen() == first
+
+    write(tmp_path, {"mine.py": "# edited"})
+    assert "mine:grade was edited" in project.load_frozen().notes[0]
+    second = freeze(project, "t.toml").frozen
+    assert second.hash != first.hash and second.tasks[0].hash == first.tasks[0].hash
+    assert not project.load_frozen().notes
+
+    write(tmp_path, {"check.sh": "false"})
+    with pytest.raises(InputError, match="script that checks task 'a' was edited"):
+        project.load_frozen()
+    assert freeze(project, "t.toml").frozen.tasks[0].hash != first.tasks[0].hash

@@ -1,0 +1,32 @@
+"""The project's own code that grades a task. A set seals its hash, and it stays where it is."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cache
+from pathlib import Path
+
+from evalkit.files import digest
+from evalkit.tasksets.task import Task
+from evalkit.usercode import check_scripts, contents, module_file, sources
+
+
+def with_code(tasks: Sequence[Task], root: Path) -> list[Task]:
+    """The tasks, with the hashes of their code as it is now."""
+
+    @cache
+    def of_scripts(*scripts: Path) -> str | None:
+        return digest(contents(scripts)) if scripts else None
+
+    @cache
+    def of_grader(grader: str) -> str | None:
+        is_own = ":" in grader and module_file(grader.partition(":")[0], root)
+        return digest(sources(grader, root)) if is_own else None
+
+    def hashed(task: Task) -> Task:
+        check = task.check and of_scripts(*check_scripts(task.check, root))
+        grader = of_grader(task.grader)
+        if (check, grader) == (task.check_code, task.grader_code):
+            return task
+        return replace(task, check_code=check, grader_code=grader)
+
+    return list(map(hashed, tasks))
