@@ -59,11 +59,13 @@ class Outage(Exception):
         retry: bool = True,
         retry_after: float | None = None,
         cost: float = 0.0,
+        maybe_billed: bool = False,
     ) -> None:
         super().__init__(message)
         self.retry = retry
         self.retry_after = retry_after
         self.cost = cost  # what the failed attempt was billed
+        self.maybe_billed = maybe_billed  # the work may have been done, at a cost never reported
 
 
 class Agent(Protocol):

@@ -14,7 +14,7 @@ def reported_reply(answer: object, setup: AgentSetup) -> Reply:
         return Reply(answer)
     if not isinstance(answer, Mapping) or answer.get("output") is None:
         found = "a dict without `output`" if isinstance(answer, Mapping) else type(answer).__name__
-        raise Outage(f"the agent gave {found}, not text or a dict with `output`", retry=False)
+        raise broken(f"the agent gave {found}, not text or a dict with `output`")
     output = answer["output"]
     text = output if isinstance(output, str) else json.dumps(output, default=str)
     tokens = _amount(answer, "input_tokens"), _amount(answer, "output_tokens")
@@ -25,10 +25,15 @@ def reported_reply(answer: object, setup: AgentSetup) -> Reply:
     return Reply(text, usage, *setup.pricing.cost(usage, model or setup.settings.model), model)
 
 
+def broken(message: str) -> Outage:
+    """For a fault in the user's own code, which may come after it has paid for a model."""
+    return Outage(message, retry=False, maybe_billed=True)
+
+
 def _amount(answer: Mapping[str, object], name: str) -> float | None:
     value = answer.get(name)
     if value is None:
         return None
     if not isinstance(value, Real | Decimal) or not 0 <= float(value) < 1e15:
-        raise Outage(f"the agent's `{name}` is {value!r}, not a number from 0 up", retry=False)
+        raise broken(f"the agent's `{name}` is {value!r}, not a number from 0 up")
     return float(value)

@@ -5,7 +5,9 @@ from dataclasses import dataclass
 
 from evalkit.errors import InputError
 
-_DISTRUST = 5
+# Cheap trials end first, so those still in flight are dearer than those seen. While several run at
+# once, this many times more is set aside: at first, and when most of this call's trials have ended.
+_CAUTION_EARLY, _CAUTION_LATER = 5, 3
 
 
 @dataclass
@@ -18,7 +20,7 @@ class Budget:
     known: float = 0.0
     unpriced: int = 0
     priced: int = 0
-    lost: int = 0  # attempts that vanished with a worker, and may have been billed
+    lost: int = 0  # attempts that may have been billed, but gave no reply
 
     def __post_init__(self) -> None:
         if self.limit is not None and not 0 <= self.limit < math.inf:
@@ -52,12 +54,10 @@ class Budget:
                 "to evalkit.toml and have the agent report tokens, or leave out the budget."
             )
         needed = (trials + in_flight) * self.reserve
-        if in_flight and trials + in_flight > self.priced + self.unpriced:
-            needed *= _DISTRUST  # this call's trials may be dearer than those seen before it
+        if in_flight:
+            early = 2 * (trials + in_flight) > self.priced + self.unpriced
+            needed *= _CAUTION_EARLY if early else _CAUTION_LATER
         return self.remaining > 0 and needed <= self.remaining + 1e-12
-
-    def write_off(self) -> None:
-        self.lost += 1
 
     def charge(self, dollars: float | None, *, is_trial: bool = True) -> None:
         """`is_trial` is false for charges that say nothing of what the next trial will cost."""

@@ -83,7 +83,7 @@ class Cluster:
                     return replace(outcome, started_at=started_at, attempts=outcome.attempts + lost)
                 except OSError:
                     self._members.pop(member.address, None)
-                    self.budget.write_off()
+                    self.budget.lost += 1
                     if self._halted or not self.budget.allows(self._in_flight):
                         break
                 finally:

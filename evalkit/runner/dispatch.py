@@ -76,6 +76,7 @@ class Dispatcher:
             outcome = await self._executor.perform(order)
             self._budget.charge(outcome.billed, is_trial=outcome.stop is not None)
             self._budget.trials_left -= 1
+            self._budget.lost += outcome.maybe_billed or 0
             self._record(order, outcome)
             if outcome.fatal:
                 raise AgentUnavailable(outcome.error)

@@ -60,6 +60,7 @@ class Outcome:
     diff: str | None = None
     transcript: str | None = None
     fatal: bool | None = None  # the agent cannot go on; not a column
+    maybe_billed: int | None = None  # how many failed attempts were; not a column
 
     @property
     def billed(self) -> float | None:

@@ -69,7 +69,10 @@ class Worker:
 
     async def _start(self, agent: Agent) -> None:
         if agent not in self._running:
-            await agent.start()
+            try:
+                await agent.start()
+            except AgentUnavailable as error:
+                raise AgentUnavailable(Scrubber(agent.secrets).text(str(error))) from None
             self._running.append(agent)
             self._stack.callback(self._running.remove, agent)
             self._stack.push_async_callback(agent.close)
@@ -96,6 +99,7 @@ class Worker:
                 started_at,
                 attempts=max(1, len(failures) + ("stop" in fields)),
                 outage_cost=sum(failure.cost for failure in failures),
+                maybe_billed=sum(each.maybe_billed for each in failures) if failures else None,
                 **fields,
             )
         )

@@ -5,6 +5,7 @@ from dataclasses import replace
 import pytest
 from genai_prices import Usage, calc_price
 
+from benchmarks.budgets import share_spent
 from evalkit.agents import protocol
 from evalkit.agents.prices import Pricing
 from evalkit.errors import AgentUnavailable, InputError
@@ -236,3 +237,29 @@ def test_only_held_out_tasks_run_unless_the_reserve_is_asked_for(tmp_path):
     project = make_project(tmp_path, tasks=tasks)
     assert run(project).gained == ("cistern-0", "dynamo-0", "gazebo-0", "hangar-0")
     assert run(project, reserve=True).gained == ("beacon-0", "furnace-0")
+
+
+@pytest.mark.parametrize("dollars", [100, 300])
+def test_the_budget_holds_when_dear_trials_are_the_slow_ones(dollars):
+    shares = [share_spent(seed, 1.0, dollars) for seed in range(200)]
+    assert sum(share > 1 for share in shares) <= 6
+    assert sum(shares) / 200 > 0.8
+
+
+def test_an_agent_that_raises_after_paying_uses_up_the_budget(tmp_path):
+    source = """
+calls = []
+
+def solve(request):
+    calls.append(1)
+    assert len(calls) < 3 or len(calls) % 2
+    return {"output": "x", "cost": 1}
+"""
+    project = make_project(tmp_path, source=source, top="concurrency = 1")
+    assert 6 <= run(project, budget=10).trials <= 10
+
+
+def test_the_arms_of_a_pair_share_a_seed_and_repeats_do_not(tmp_path):
+    project = make_project(tmp_path, source="def solve(request): return str(request.seed)")
+    run(project, repeats=3)
+    assert column(project, "select count(*) from trials group by output") == [2] * 72
