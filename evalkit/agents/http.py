@@ -19,8 +19,13 @@ if TYPE_CHECKING:
     import aiohttp
 
 MAX_REPLY_BYTES = 32 * 2**20
-_OUT_OF_CREDIT = re.compile(r"insufficient_quota|credit balance is too low|billing_error", re.I)
-_OVERFLOW = re.compile(r"context.(length|size|window)|prompt is too long|too many tokens", re.I)
+_OUT_OF_CREDIT = re.compile(
+    r"insufficient_quota|credit balance is too low|billing_error|quotaId\W+\w+PerDay", re.I
+)
+_OVERFLOW = re.compile(
+    r"context.(length|size|window)|prompt is too long|too many tokens|input token count", re.I
+)
+_RETRY_DELAY = re.compile(r'"retryDelay":\s*"(\d+(\.\d+)?)s"')  # Gemini sends no Retry-After
 
 
 class HttpAgent(Agent):
@@ -60,7 +65,9 @@ class HttpAgent(Agent):
         import aiohttp
 
         if self._key_env and not self.key:
-            raise AgentUnavailable(f"No API key: the variable {self._key_env} is not set.")
+            # Many keys look like a name, and one may have been pasted there.
+            name = self._key_env if self._key_env.isupper() else "that `api_key_env` names"
+            raise AgentUnavailable(f"No API key: the variable {name} is not set.")
         # aiohttp's trust_env would look the proxy up again for every request.
         target = urlsplit(self.url)
         proxy = None if proxy_bypass(target.netloc) else getproxies().get(target.scheme)
@@ -82,12 +89,15 @@ class HttpAgent(Agent):
             body["temperature"] = self.settings.temperature
         response, raw = await self._post(body | self.settings.options)
         if response.status != 200:
-            return self._refusal(response, raw.decode(errors="replace"))
+            return self._refusal(response.status, response, raw)
         try:
             answer = json.loads(raw)
+            if status := _status_within(answer):
+                return self._refusal(status, response, raw)
             output, stop = self.read(answer)
         except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
-            raise Outage(f"unreadable reply: {raw.decode(errors='replace')}") from None
+            text = raw.decode(errors="replace")
+            raise Outage(f"unreadable reply: {text}", maybe_billed=True) from None
         self._has_answered = True
         model = str(answer.get("model") or self.settings.model)
         usage = self._usage(answer)
@@ -109,17 +119,18 @@ class HttpAgent(Agent):
                 async for chunk in response.content.iter_any():
                     raw += chunk
                     if len(raw) > MAX_REPLY_BYTES:
-                        raise Outage("the reply is over 32 MiB", retry=False)
+                        raise Outage("the reply is over 32 MiB", retry=False, maybe_billed=True)
                 return response, raw
         except (aiohttp.ClientError, TimeoutError) as error:
             reason = str(error) or f"no reply in {self.settings.timeout:g} s"
             unreachable = aiohttp.ClientConnectorError | aiohttp.ConnectionTimeoutError
-            if isinstance(error, unreachable) and not self._has_answered:
+            sent = not isinstance(error, unreachable)
+            if not (sent or self._has_answered):
                 raise AgentUnavailable(f"Cannot reach {self.url}: {reason}") from None
-            raise Outage(reason) from None
+            raise Outage(reason, maybe_billed=sent) from None
 
-    def _refusal(self, response: "aiohttp.ClientResponse", text: str) -> Reply:
-        status = response.status
+    def _refusal(self, status: int, response: "aiohttp.ClientResponse", raw: bytearray) -> Reply:
+        text = raw.decode(errors="replace")
         message = f"HTTP {status}: {text}"
         if status == 402 or _OUT_OF_CREDIT.search(text):
             raise AgentUnavailable(f"The account's quota or credit is used up. {message}")
@@ -128,11 +139,12 @@ class HttpAgent(Agent):
             raise AgentUnavailable(f"{self.url} refused the API key. {hint} {message}")
         if status in (404, 405) or 300 <= status < 400:
             raise AgentUnavailable(f"Check `base_url` and `model`: {self.url} gave {message}")
-        if status == 413 or (status == 400 and _OVERFLOW.search(text)):
+        too_large = status == 413 and "rate_limit" not in text
+        if too_large or (status in (400, 422) and _OVERFLOW.search(text)):
             # Providers do not bill a request that they reject.
             return Reply("", Usage(), *self._cost(Usage(), None), stop="overflow")
         transient = status in (408, 409, 429) or status >= 500
-        raise Outage(message, retry=transient, retry_after=_retry_after(response))
+        raise Outage(message, retry=transient, retry_after=_retry_after(response, text))
 
     def _usage(self, answer: dict[str, Any]) -> Usage | None:
         try:
@@ -143,10 +155,21 @@ class HttpAgent(Agent):
         return usage if usage.total_input and min(vars(usage).values()) >= 0 else None
 
 
-def _retry_after(response: "aiohttp.ClientResponse") -> float | None:
+def _status_within(answer: Any) -> int | None:
+    """Gateways such as OpenRouter send 200 first, and report a later failure in the body."""
+    choice = (answer.get("choices") or [{}])[0]
+    error = answer.get("error") or choice.get("error")
+    if not error and choice.get("finish_reason") != "error":
+        return None
+    code = error.get("code") if isinstance(error, dict) else None
+    return code if isinstance(code, int) and 400 <= code < 600 else 502
+
+
+def _retry_after(response: "aiohttp.ClientResponse", text: str) -> float | None:
     header = response.headers.get("Retry-After", "")
     with suppress(ValueError):
         return float(header)
     with suppress(ValueError):
         return parsedate_to_datetime(header).timestamp() - time.time()
-    return None
+    delay = _RETRY_DELAY.search(text)
+    return float(delay[1]) if delay else None

@@ -47,6 +47,8 @@ class AgentSettings:
             raise ValueError("`timeout` must be above zero, and `retries` zero or more")
         if not all(_VARIABLE.fullmatch(name) for name in (self.api_key_env or "A", *self.env)):
             raise ValueError("`api_key_env` and `env` take variables' names, never their values")
+        if "api_key" in self.options:
+            raise ValueError("`options` are stored with the results; use `api_key_env` for a key")
         if self.base_url and not _PLAIN_URL.fullmatch(self.base_url):
             raise ValueError("`base_url` must be an http(s) address with no password or query")
 

@@ -4,7 +4,7 @@ import time
 
 import pytest
 
-from evalkit.errors import AgentUnavailable
+from evalkit.errors import AgentUnavailable, EvalkitError
 from evalkit.workflows.run import run
 from evalkit.workflows.sql import sql
 from tests.support import SERVER_PRICE, cli, lookup_tasks, make_project
@@ -140,3 +140,50 @@ def test_the_providers_key_is_not_sent_to_another_server(tmp_path, server, monke
     monkeypatch.setenv("OPENAI_API_KEY", "dummy-0123456789")
     run(served(tmp_path, server, tasks=lookup_tasks(1)))
     assert not any("Authorization" in headers for headers in server.headers)
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"error": {"code": 429, "message": "busy"}, "choices": [{"message": {"content": None}}]},
+        {"choices": [{"message": {"content": "vau"}, "finish_reason": "error"}]},
+        {"choices": [{"message": {"content": ""}, "error": {"message": "upstream"}}]},
+    ],
+)
+def test_an_error_inside_a_200_is_an_outage(tmp_path, server, change):
+    server.fault = lambda number, handler, reply: number < 5 and reply.update(change)
+    result = run(served(tmp_path, server, tasks=lookup_tasks(1)))
+    assert (result.errors, result.arms[1].success, len(server.bodies)) == (0, 1, 20)
+
+
+@pytest.mark.parametrize(
+    ("status", "error"),
+    [(200, {"code": 402}), (429, {"details": [{"quotaId": "GenerateRequestsPerDayPerProject"}]})],
+)
+def test_a_quota_named_only_in_the_body_stops_the_run(tmp_path, server, status, error):
+    server.fault = lambda number, handler, reply: handler.answer(status, {"error": error})
+    with pytest.raises(AgentUnavailable, match="quota or credit"):
+        run(served(tmp_path, server))
+    assert len(server.bodies) <= 8
+
+
+def test_a_delay_named_only_in_the_body_is_honoured(tmp_path, server):
+    body = [{"error": {"details": [{"retryDelay": "4000.5s"}]}}]
+    server.fault = lambda number, handler, reply: handler.answer(429, body)
+    with pytest.raises(AgentUnavailable, match="pause of 4,000 s"):
+        run(served(tmp_path, server))
+
+
+def test_a_rate_limit_on_size_is_not_a_failure(tmp_path, server):
+    body = {"error": {"code": "rate_limit_exceeded"}}
+    server.fault = lambda number, handler, reply: number == 9 and handler.answer(413, body)
+    result = run(served(tmp_path, server))
+    assert (result.errors, [arm.stopped for arm in result.arms]) == (1, [0, 0])
+
+
+@pytest.mark.parametrize("line", ['api_key_env = "KEY"', 'options = {api_key = "KEY"}'])
+def test_a_key_pasted_into_the_config_goes_nowhere(tmp_path, server, line):
+    project = served(tmp_path, server, line.replace("KEY", "dummy_0123456789"))
+    with pytest.raises(EvalkitError, match="api_key_env") as refusal:
+        run(project)
+    assert "0123456789" not in str(refusal.value)
