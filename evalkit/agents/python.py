@@ -5,20 +5,26 @@ import concurrent.futures
 import importlib.util
 import inspect
 import sys
+import sysconfig
 import threading
-from collections.abc import Callable
+import traceback
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 from evalkit.agents.kinds import AgentSetup
 from evalkit.agents.protocol import Agent, Outage, Reply, Request
-from evalkit.agents.reported import reported_reply
+from evalkit.agents.reported import broken, reported_reply
 from evalkit.errors import AgentUnavailable
 from evalkit.files import digest
 from evalkit.homes.memory import Memory
 from evalkit.usercode import source_files, sources
 
 _imported: dict[str, str] = {}  # target -> the version that this process has loaded
+_SECONDS_TO_ANSWER = 2
+_LIBRARIES = ("<", sysconfig.get_path("stdlib"), sysconfig.get_path("purelib"))
 
 
 class PythonAgent(Agent):
@@ -29,9 +35,17 @@ class PythonAgent(Agent):
         self._target = setup.settings.target or ""
 
     def version(self) -> str:
-        return digest(sources(self._target, self._setup.root))
+        found = sources(self._target, self._setup.root)
+        module, _, name = self._target.partition(":")
+        if module == "__main__":  # a notebook's function, which has no file
+            with suppress(AttributeError, OSError, TypeError):
+                found = [inspect.getsource(getattr(sys.modules[module], name)).encode()]
+        return digest(found)
 
     async def start(self) -> None:
+        await _on_own_loop(self._load)
+
+    async def _load(self) -> None:
         module, _, name = self._target.partition(":")
         root = self._setup.root
         if str(root) in sys.path:
@@ -61,20 +75,19 @@ class PythonAgent(Agent):
                 Path(importlib.util.cache_from_source(str(path))).unlink(missing_ok=True)
 
     async def solve(self, request: Request, memory: Memory) -> Reply:
-        limit = asyncio.timeout(self._setup.settings.timeout)
+        is_async = inspect.iscoroutinefunction(self._function)
         try:
-            async with limit:
-                if inspect.iscoroutinefunction(self._function):
-                    answer = await self._function(request)
+            async with asyncio.timeout(self._setup.settings.timeout):
+                if is_async:
+                    answer = await _on_own_loop(lambda: self._function(request))
                 else:
-                    answer = await _in_thread(self._function, request)
-                    answer = await answer if inspect.isawaitable(answer) else answer
-        except (Outage, AgentUnavailable):
-            raise
-        except (Exception, SystemExit) as error:
-            if limit.expired():
-                return Reply(stop="timeout")
-            raise Outage(f"the agent raised {_describe(error)}", retry=False) from None
+                    answer = first = await _in_thread(self._function, request)
+                    if is_async := inspect.isawaitable(first):
+                        answer = await _on_own_loop(lambda: first)
+        except TimeoutError:
+            if is_async:
+                await _require_free_loop()
+            return Reply(stop="timeout")
         return reported_reply(answer, self._setup)
 
 
@@ -86,14 +99,59 @@ def _in_thread(function: Callable[[Request], Any], request: Request) -> asyncio.
     def call() -> None:
         try:
             result.set_result(function(request))
-        except (Outage, AgentUnavailable) as error:
-            result.set_exception(error)
         except BaseException as error:
-            result.set_exception(Outage(f"the agent raised {_describe(error)}", retry=False))
+            result.set_exception(_as_outage(error))
 
     threading.Thread(target=call, daemon=True).start()
     return asyncio.wrap_future(result)
 
 
+@cache
+def _own_loop() -> asyncio.AbstractEventLoop:
+    """It lasts as long as the user's module, whose clients and locks are tied to one loop."""
+    loop = asyncio.new_event_loop()
+
+    def keep_running() -> None:
+        while True:
+            with suppress(SystemExit):  # from a task that the agent started
+                loop.run_forever()
+
+    threading.Thread(target=keep_running, daemon=True).start()
+    return loop
+
+
+def _on_own_loop(function: Callable[[], Awaitable[Any]]) -> asyncio.Future[Any]:
+    async def call() -> Any:
+        try:
+            return await function()
+        except (Exception, SystemExit, asyncio.CancelledError) as error:
+            if (task := asyncio.current_task()) and task.cancelling():
+                raise asyncio.CancelledError from None
+            raise _as_outage(error) from None
+
+    return asyncio.wrap_future(asyncio.run_coroutine_threadsafe(call(), _own_loop()))
+
+
+async def _require_free_loop() -> None:
+    """A trial that timed out behind another's blocking call did not fail."""
+    try:
+        await asyncio.wait_for(_on_own_loop(lambda: asyncio.sleep(0)), _SECONDS_TO_ANSWER)
+    except TimeoutError:
+        _own_loop.cache_clear()
+        raise AgentUnavailable(
+            "The async agent blocks its event loop, which stalls every trial. "
+            "Await its slow calls, or make it a plain `def`."
+        ) from None
+
+
+def _as_outage(error: BaseException) -> Exception:
+    if isinstance(error, Outage | AgentUnavailable):
+        return error
+    return broken(f"the agent raised {_describe(error)}")
+
+
 def _describe(error: BaseException) -> str:
-    return f"{type(error).__name__}: {error}"
+    frames = traceback.extract_tb(error.__traceback__)[1:]
+    own = [frame for frame in frames if not frame.filename.startswith(_LIBRARIES)]
+    place = f" ({Path(own[-1].filename).name}:{own[-1].lineno})" if own else ""
+    return f"{type(error).__name__}: {error}{place}"

@@ -1,0 +1,66 @@
+import asyncio
+import sys
+
+import pytest
+
+from evalkit.errors import AgentUnavailable
+from evalkit.workflows.run import run
+from tests.support import PYTHON_AGENT, lookup_tasks, make_project
+
+ECHO = "def solve(request): return request.memory"
+
+
+@pytest.mark.parametrize("kind", ["def", "async def"])
+@pytest.mark.parametrize("fault", ["asyncio.CancelledError", "SystemExit(0)", "TimeoutError"])
+def test_whatever_an_agent_raises_is_reported_with_its_line(tmp_path, kind, fault):
+    source = f"import asyncio\n{kind} solve(request): raise {fault}"
+    with pytest.raises(AgentUnavailable, match=r"the agent raised .*\(agent.py:2\)"):
+        run(make_project(tmp_path, source=source))
+
+
+def test_what_an_async_agent_keeps_between_calls_still_works(tmp_path):
+    source = """
+import asyncio
+turn = asyncio.Lock()
+
+async def solve(request):
+    async with turn:
+        await asyncio.sleep(0.005)
+    return request.memory
+"""
+    project = make_project(tmp_path, source=source)
+    assert [run(project, repeats=repeats).errors for repeats in (1, 2)] == [0, 0]
+
+
+def test_an_async_agent_that_blocks_stops_the_run_and_fails_no_trial(tmp_path):
+    source = "import time\nasync def solve(request): time.sleep(600)"
+    project = make_project(tmp_path, source=source, agent=f"{PYTHON_AGENT}\ntimeout = 0.2")
+    with pytest.raises(AgentUnavailable, match="blocks its event loop"):
+        run(project)
+    assert project.store.rows("SELECT count(success) FROM trials") == [(0,)]
+    assert run(make_project(tmp_path, source=f"async {ECHO}")).verdict == "helps"
+
+
+def test_two_projects_take_turns_inside_a_running_loop(tmp_path):
+    good = make_project(tmp_path / "good", source=f"async {ECHO}")
+    deaf = make_project(tmp_path / "deaf", source="def solve(request): return 'what?'")
+
+    async def notebook():
+        return [run(each, repeats=n).arms[1].success for n in (1, 2) for each in (good, deaf)]
+
+    assert asyncio.run(notebook()) == [1, 0, 1, 0]
+
+
+def test_redefining_a_notebooks_function_starts_a_new_series(tmp_path, monkeypatch):
+    def first(request):
+        return request.memory
+
+    def second(request):
+        return "what?"
+
+    agent = 'kind = "python"\ntarget = "__main__:solve"'
+    project, rates = make_project(tmp_path, agent=agent, tasks=lookup_tasks(1)), []
+    for function in (first, second):
+        monkeypatch.setattr(sys.modules["__main__"], "solve", function, raising=False)
+        rates.append(run(project).arms[1].success)
+    assert rates == [1, 0]
