@@ -10,13 +10,13 @@ from evalkit.agents.protocol import Agent
 from evalkit.errors import AgentUnavailable
 from evalkit.files import digest
 from evalkit.graders import judge as judging
-from evalkit.graders import plain
+from evalkit.graders import number, plain
 from evalkit.graders.grade import Grade
 from evalkit.graders.pool import Pool
 from evalkit.tasksets.task import Task
 from evalkit.usercode import sources, target_file
 
-VERSION = 1  # raise it when a built-in grader changes, so that stored replies are regraded
+VERSION = 2  # raise it when a built-in grader changes, so that stored replies are regraded
 BUILT_IN = ("includes", "exact", "regex", "number", "json", "judge")
 _CALLABLE = re.compile(r"[^\W\d]\w*(\.\w+)*:[^\W\d]\w*")
 _PASS, _FAIL = Grade(True), Grade(False)
@@ -56,11 +56,8 @@ class Grading:
     async def grade(self, task: Task, output: str) -> Grade:
         """Every rule but `check` must pass. A grader that fails gives missing data."""
         try:
-            if task.forbidden:
-                folded = plain.fold(output)
-                for phrase in task.forbidden:
-                    if plain.includes(folded, phrase):
-                        return Grade(False, f"says {phrase!r}, which is forbidden")
+            if phrase := plain.said(plain.without_thinking(output), task.forbidden):
+                return Grade(False, f"says {phrase!r}, which is forbidden")
             grade = await self._by_grader(task, output)
             if not (grade.success and task.judged):
                 return grade
@@ -78,25 +75,23 @@ class Grading:
             return await self._callables.run(target=task.grader, task=_visible(task), output=output)
         if name not in BUILT_IN:
             return Grade(None, f"unknown grader {task.grader!r}")
+        output = plain.without_thinking(output)
         if name == "json":
-            values = list(plain.json_values(output))[-1:]
-            wanted = [json.loads(text) for text in task.expected] or values
-            passed = any(plain.same_json(value, other) for value in values for other in wanted)
+            passed = plain.json_matches(output, [json.loads(text) for text in task.expected])
         elif name == "judge" or not task.expected:
             passed = True
         elif name == "regex":
             return await self._patterns.run(patterns=task.expected, output=output.strip())
         elif name == "number":
-            found = plain.final_number(output)
+            found = number.final_number(output)
             if found is None:
                 return Grade(False, "the reply holds no number")
-            numbers = map(plain.parse_number, task.expected)
-            passed = any(n is not None and plain.close(found, n, tolerance) for n in numbers)
+            numbers = map(number.parse_number, task.expected)
+            passed = any(n is not None and number.close(found, n, tolerance) for n in numbers)
         elif name == "exact":
             passed = any(plain.exact(output, text) for text in task.expected)
         else:
-            folded = plain.fold(output)
-            passed = any(plain.includes(folded, text) for text in task.expected)
+            passed = plain.said(output, task.expected) is not None
         return _PASS if passed else _FAIL
 
     def problem(self, task: Task) -> str | None:
@@ -107,7 +102,7 @@ class Grading:
             return None if found else f"grader {task.grader!r}: no module {name!r} in the project"
         if name not in BUILT_IN or (tolerance and name != "number"):
             return f"unknown grader {task.grader!r}; use {', '.join(BUILT_IN)} or module:function"
-        if tolerance and ((allowed := plain.parse_number(tolerance)) is None or allowed < 0):
+        if tolerance and ((allowed := number.parse_number(tolerance)) is None or allowed < 0):
             return f"the tolerance {tolerance!r} is not like 0.01 or 1%"
         if not (task.expected or task.check or task.rubric or task.forbidden or name == "json"):
             return "nothing to grade by: give it `expected`, `forbidden`, `rubric` or `check`"
@@ -119,7 +114,7 @@ class Grading:
 
 def _unusable(grader: str, text: str) -> str | None:
     if grader == "number":
-        readable = plain.parse_number(text) is not None
+        readable = number.parse_number(text) is not None
         return None if readable else f"expected {text!r} is not a number like 1234.5 or 1,234.5"
     try:
         with warnings.catch_warnings(action="ignore"):

@@ -1,26 +1,45 @@
-"""The graders that need nothing but the reply: includes, exact, number and json."""
+"""The graders that need nothing but the reply: includes, exact and json."""
 
 import json
 import re
 import unicodedata
-from collections.abc import Iterator
-from decimal import Decimal
-from fractions import Fraction
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 # Scripts whose words are not set apart by spaces, or take particles without one.
 _UNSPACED = re.compile("[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u9fff\uac00-\ud7af]")
-_TYPOGRAPHY = str.maketrans("\u2018\u2019\u201c\u201d\u2010\u2212", "''\"\"--")
+_TYPOGRAPHY = str.maketrans("\u2018\u2019\u201c\u201d\u2010\u2013\u2212", "''\"\"---")
 _JOINED_BEFORE = re.compile(r"(?:\d[.,]|(?<![\w.-])-|(?<![\w.])\.)$")
 _JOINED_AFTER = re.compile(r"\.0*[1-9]|,\d{3}(?!\d)")
-_NUMBER = re.compile(
-    r"(?P<sign>(?<![\w)%-])-[$€£]?)?(?<![0-9])"
-    r"(?P<size>(?:[0-9]{1,3}(?:,[0-9]{3})+(?![0-9])|[0-9]+)(?:\.[0-9]+)?|(?<![\w.])\.[0-9]+)"
-    r"(?P<power>e[-+]?[0-9]{1,3}\b)?(?:/(?P<under>[1-9][0-9]{0,17})\b)?"
-)
-_ANSWER_MARK = re.compile(r"####(?= ?[-$]*[0-9.,]+ ?$)|\\boxed\{|\banswer[* ]{0,3}(?:is\b|:)")
-_FRACTION = re.compile(r"\\[dt]?frac\{([0-9]+)\}\{([0-9]+)\}")
+_THINKING = re.compile(r"\A\s*<(think|thinking)>.*?</\1>", re.DOTALL)
+_MARKUP = re.compile(r"\*\*|`|(?<![\w*])\*(?=\w)|(?<=\w)\*(?![\w*])|\\(?=[^\w\s]|_)|(?<=\d) (?=%)")
+_THOUSANDS = re.compile(r"(?<![\d.,])[1-9]\d{0,2}(?:,\d{3})+(?!,?\d)")
+_LIST_NUMBER = re.compile(r"^[ #*]{0,8}\d{1,2}[.)]\** +(?=\S)", re.MULTILINE)
+_FENCED = re.compile(r"^ *```(?:json)? *\n(.*?)^ *```", re.MULTILINE | re.DOTALL | re.IGNORECASE)
 _JSON_START = re.compile(r"[\[{]")
+
+
+def without_thinking(output: str) -> str:
+    """Some servers leave a model's reasoning in its reply, where it tries out wrong answers."""
+    return _THINKING.sub("", output)
+
+
+def without_list_numbers(output: str) -> str:
+    text, items = _LIST_NUMBER.subn("", output)
+    return text if items > 1 else output
+
+
+def said(output: str, phrases: Sequence[str]) -> str | None:
+    """The first of `phrases` that a reader would find in `output`, whatever its Markdown."""
+    for phrase in phrases:
+        text = fold(without_list_numbers(output) if phrase.isdigit() else output)
+        if includes(text, phrase) or includes(_bare(_MARKUP.sub("", text)), _bare(phrase)):
+            return phrase
+    return None
+
+
+def _bare(text: str) -> str:
+    return _THOUSANDS.sub(lambda number: number[0].replace(",", ""), text)
 
 
 def fold(text: str) -> str:
@@ -41,6 +60,7 @@ def includes(folded: str, phrase: str) -> bool:
             _continues(phrase[0], before[::-1])
             or _continues(phrase[-1], after)
             or (phrase[0].isdigit() and _JOINED_BEFORE.search(before))
+            or (len(phrase) == 1 and phrase.isalpha() and after.startswith(("++", "#")))
             or (phrase[-1].isdigit() and _JOINED_AFTER.match(folded, end))
         ):
             return True
@@ -63,35 +83,18 @@ def exact(output: str, expected: str) -> bool:
     return output.replace("\r\n", "\n").strip() == expected.strip()
 
 
-def parse_number(text: str) -> Fraction | None:
-    """The value of text that is one number, perhaps with a currency or per cent sign."""
-    match = _NUMBER.fullmatch(fold(text).strip("$€£%+ "))
-    return _value(match) if match else None
+def json_matches(output: str, expected: Sequence[Any]) -> bool:
+    """Whether the reply's JSON is one of `expected`, or is there at all if none is given.
 
-
-def final_number(output: str) -> Fraction | None:
-    """The number after the last "answer is", `####` or `\\boxed`, or else the last one."""
-    text = _FRACTION.sub(r"\1/\2", fold(output[-20_000:]).replace("{,}", ","))
-    marks = list(_ANSWER_MARK.finditer(text))
-    match = _NUMBER.search(text, marks[-1].end()) if marks else None
-    # In "the answer is 9 * 2 = 18", the answer is the end of the sum.
-    while match and (sum_ := re.match(r"[-+*/x×() .,$\d]{0,80}=", text[match.end() :])):
-        match = _NUMBER.search(text, match.end() + sum_.end())
-    numbers = [match] if match else list(_NUMBER.finditer(text))
-    return _value(numbers[-1]) if numbers else None
-
-
-def _value(match: re.Match[str]) -> Fraction:
-    size = Fraction(Decimal(match["size"].replace(",", "") + (match["power"] or "")))
-    return (-size if match["sign"] else size) / int(match["under"] or 1)
-
-
-def close(found: Fraction, expected: Fraction, tolerance: str) -> bool:
-    """`tolerance` is empty, absolute as in 0.01, or relative as in 1%."""
-    allowed = parse_number(tolerance) or Fraction(0)
-    if tolerance.endswith("%"):
-        allowed *= abs(expected) / 100
-    return abs(found - expected) <= allowed
+    A code block comes before prose, in which `[1]` may be a footnote and `[ ]` a checkbox.
+    """
+    for text in (*_FENCED.findall(output)[::-1][:20], output):
+        values = list(json_values(text))
+        if not any(isinstance(wanted, list) for wanted in expected) and text.lstrip()[:1] != "[":
+            values = [v for v in values if not isinstance(v, list) or dict in map(type, v)]
+        if values:
+            return not expected or any(same_json(values[-1], wanted) for wanted in expected)
+    return False
 
 
 def json_values(output: str) -> Iterator[Any]:

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from evalkit.agents.protocol import Agent, Outage, Reply
 from evalkit.errors import AgentUnavailable
-from evalkit.graders import plain
+from evalkit.graders import number, plain
 from evalkit.graders.grading import Grading
 from evalkit.tasksets.task import Task
 from evalkit.workflows.run import run
@@ -31,6 +31,47 @@ def grade(grading, output, *expected, **fields):
         ("includes", "東京", ["首都は東京です"], ["京都"]),
         ("includes", "straße", ["STRASSE"], ["straßenbahn"]),
         ("includes", "कम", ["यह कम है"], ["कमी"]),
+        ("includes", "30 days", ["for **30** days", "`30` *days*"], ["130 days"]),
+        ("includes", "1000", ["$1,000."], ["21,000", "1,000,000"]),
+        ("includes", "1,000", ["1000"], ["10000"]),
+        ("includes", "10-20%", ["10–20 %"], ["10-200%"]),
+        ("includes", "my_var", [r"my\_var"], ["myvar"]),
+        ("includes", "**kwargs", ["`**kwargs`"], ["kwargs"]),
+        ("includes", "23", ["23. That is all"], ["2*3"]),
+        ("includes", "C", ["In C."], ["In C++", "In C#"]),
+        ("includes", "2", ["2.", "1. Count\n2. It is 2"], ["1. Count\n2. It is 3"]),
+        ("includes", "Paris", ["<think>Lyon?</think>Paris"], ["<think>\nParis?</think> Lyon"]),
+        (
+            "number",
+            "18",
+            [
+                "**Final Answer**\n\n18 dollars, from 9 eggs",
+                "She makes **$18** from 9 eggs.",
+                "She makes $18 a day (9 eggs at $2) [1].",
+                "#### 18\nAsk me about step 2",
+                "<answer>18</answer> from 9 eggs",
+                "The answer is not 16; it is 18",
+                "To find the answer: take 16 eggs, less 7. She makes 18.",
+                "Here's the answer:\n1. She has 16 eggs.\n2. She makes 18",
+                "18 m², 18 cm^2 or 18 tons of CO2",
+                "**9** are left.\nThat makes 18.",
+                "(18)",
+                r"From 9 eggs she makes \( 18 \) dollars.",
+                "**Total for 3 days:** $18",
+                "**9** eggs at $2 = $18",
+            ],
+            ["#### 18. Sum up\nIt is 9", "It is **9**, not 18"],
+        ),
+        ("number", "70000", [r"\boxed{70,\!000}", r"$70\,000$", "70\u202f000"], ["70"]),
+        ("number", "-5", ["It is –5", r"-\$5"], ["3–5"]),
+        ("number", "3", ["It takes three."], ["three or four", "three hundred", "twenty-three"]),
+        (
+            "json",
+            '{"a": 1}',
+            ['{"a": 1}, see [1]', '```json\n{"a":1}\n```\nNot {}'],
+            ['[{"a": 1}]'],
+        ),
+        ("json", "[1]", ["It is [1].", "```\n[1]\n```\n- [ ] check"], ["[2]"]),
         ("exact", "Paris", [" Paris\n"], ["paris", "Paris."]),
         ("regex", r"^v\d+$", ["v12\n"], ["av12", "V12"]),
         ("number", "1,200", ["$1,200.00", "3 boxes make 1200.", "1.2e3"], ["1200 or 5", "none"]),
@@ -64,7 +105,7 @@ def test_any_expected_answer_passes_and_any_forbidden_phrase_fails(tmp_path):
 @settings(derandomize=True, max_examples=200, deadline=None)
 @given(st.text(alphabet='0123456789.,-/e$%[]{}":= answer is\\٣²', max_size=40) | st.text())
 def test_no_reply_breaks_a_plain_grader(reply):
-    plain.final_number(reply)
+    number.final_number(reply)
     list(plain.json_values(reply))
     folded = plain.fold(reply)
     assert plain.includes(folded, folded) == bool(folded)
@@ -72,7 +113,14 @@ def test_no_reply_breaks_a_plain_grader(reply):
 
 def test_huge_and_deep_replies_get_a_grade(tmp_path):
     grading = Grading(tmp_path)
-    for reply in ("9" * 10**6, "[" * 10**6, "answer is 1=" * 10**5, "1," * 10**6):
+    for reply in (
+        "```\n" * 10**5,
+        "```json\n" * 10**5,
+        "9" * 10**6,
+        "[" * 10**6,
+        "answer is 1=" * 10**5,
+        "1," * 10**6,
+    ):
         for grader in ("includes", "number", "json"):
             assert grade(grading, reply, "7", grader=grader).success is False
 
