@@ -9,7 +9,9 @@ from evalkit.tasksets.history import Commit, added_lines
 _LABEL = re.compile(r"^(\w+(\([^)]*\))?!?:|\[[^\]]*\])\s+|\s*\(?#\d+\)?")
 # From these words on, a subject tends to say how.
 _METHOD = re.compile(
-    r"\s+(by|using|via|through|because|since|so)\s.*|\s*(:|;|,| - | -- )\s.*", re.I
+    r"\s+(by|using|via|through|because|since|so)\s.*|\s*(:|;| - | -- )\s.*"
+    r"|, (not|with)\s.*",
+    re.I,
 )
 _RECIPE = re.compile(
     r"^(use|replace|change|switch|swap|call|revert|set|wrap|cast|pass)\b|instead of|rather than",
@@ -25,24 +27,55 @@ _DEFINED = re.compile(
     r"(?:\([^)]*\)\s*)?([^\W_]\w*)(\([^()\n]*\))?",
     re.MULTILINE,
 )
+_STRING = re.compile(r"""(["'])([^"'\n]{0,120})\1""")
 _MOST_LISTED = 15
 
 
 def prompt_for(commit: Commit) -> str:
-    """From the subject, less any part that quotes the fix, and the names of the new tests."""
+    """From the subject, less any part that quotes the fix, and what the tests take for granted."""
     tests = added_lines(commit.test_diff)
     parts = [_goal(commit, tests) or f"Something is wrong or missing in {_area(commit)}."]
-    names = [_sentence("".join(name)) for name in _TEST_NAME.findall(tests)]
-    if names := list(dict.fromkeys(names))[:_MOST_LISTED]:
-        parts.append("It will be tested for:\n" + "\n".join(f"- {name}" for name in names))
-    if interface := _interface(commit, tests)[:_MOST_LISTED]:
-        parts.append("The tests expect these new names:\n" + "\n".join(interface))
+    for heading, items in (
+        ("It will be tested for", _test_names(commit)),
+        ("The tests expect these new names", _interface(commit, tests)),
+        ("The tests expect this new wording", _wording(commit, tests)),
+    ):
+        if listed := list(dict.fromkeys(items))[:_MOST_LISTED]:
+            parts.append(f"{heading}:" + "".join(f"\n- {item}" for item in listed))
     parts.append("Change the code in this repository, and keep its existing tests passing.")
     return "\n\n".join(parts)
 
 
+def is_vague(commit: Commit) -> bool:
+    """Whether the prompt has neither a goal nor a test whose name is a sentence."""
+    goal = _goal(commit, added_lines(commit.test_diff))
+    return not goal and not any(name.count(" ") > 1 for name in _test_names(commit))
+
+
+def _test_names(commit: Commit) -> list[str]:
+    """Of the tests that are new, or have new lines."""
+    names, current = [], None
+    for line in commit.test_diff.splitlines():
+        if line.startswith(("@@", "diff ")):
+            current = None
+        if found := _TEST_NAME.search(line[1:]):
+            current = _sentence("".join(found.groups("")))
+        if current and re.match(r"\+\s+\S", line):
+            names.append(current)
+    new = _TEST_NAME.findall(added_lines(commit.test_diff))
+    return [*(_sentence("".join(name)) for name in new), *names]
+
+
+def _wording(commit: Commit, tests: str) -> list[str]:
+    """Messages and keys that the fix brings in and the tests spell out."""
+    written = "\n".join(text for _, text in _STRING.findall(added_lines(commit.solution)))
+    old = "\n".join(re.findall(r"^[- ].*", commit.solution, re.MULTILINE))
+    texts = (text for _, text in _STRING.findall(tests) if len(text.strip()) > 3)
+    return [f'"{text}"' for text in texts if text in written and text not in old]
+
+
 def _goal(commit: Commit, tests: str) -> str | None:
-    goal = _METHOD.sub("", _LABEL.sub("", commit.subject)).strip(" .")
+    goal = _METHOD.sub("", _LABEL.sub("", commit.subject)).strip(" .,")
     fix = added_lines(commit.solution)
     # What the old code or the tests already say is no secret.
     known = tests + "\n".join(re.findall(r"^[-@ ].*", commit.solution, re.MULTILINE))
@@ -70,8 +103,8 @@ def _interface(commit: Commit, tests: str) -> list[str]:
         file, _, body = file_diff.partition("\n")
         for name, parameters in _DEFINED.findall(added_lines(body)):
             if name in used and (name, parameters) not in old:
-                found.append(f"- `{name}{parameters}` in {file.strip()}")
-    return list(dict.fromkeys(found))
+                found.append(f"`{name}{parameters}` in {file.strip()}")
+    return found
 
 
 def check_for(commit: Commit, template: str | None, python: str) -> str | None:

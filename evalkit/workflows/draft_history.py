@@ -1,6 +1,7 @@
 """Workspace tasks from git history, each proved to fail before its commit and pass after it."""
 
 import os
+import re
 import shlex
 import shutil
 import subprocess
@@ -17,7 +18,7 @@ from evalkit.plans.context import Context
 from evalkit.runner.loop import Loop
 from evalkit.runner.workspace import Workspaces
 from evalkit.sandbox.sandbox import Sandbox
-from evalkit.tasksets.briefing import check_for, prompt_for
+from evalkit.tasksets.briefing import check_for, is_vague, prompt_for
 from evalkit.tasksets.drafts import Drafted, Skipped, as_yaml
 from evalkit.tasksets.folder import Folder
 from evalkit.tasksets.history import Commit, Lineage, commits
@@ -26,6 +27,7 @@ from evalkit.tasksets.private import private_paths
 from evalkit.tasksets.task import Task
 
 _GIVE_UP_AFTER = 10  # commits in a row whose own tests fail, when none has passed
+_ERROR = re.compile(r"\wError: |not found")
 _HIDDEN = ".hidden"  # test runners do not look in a folder whose name starts with a dot
 
 
@@ -73,7 +75,8 @@ def from_history(
                         continue
                     _write(task, commit, hidden, out / name)
             places = ", ".join(f"{lesson.file}:{lesson.line}" for lesson in taught[:3])
-            found.append(Drafted(name, about, out / name, places and f"may have taught {places}"))
+            flags = (places and f"may have taught {places}", is_vague(commit) * "vague: reword it")
+            found.append(Drafted(name, about, out / name, "; ".join(filter(None, flags))))
             if (drafted := drafted + 1) >= limit:
                 break
     return found
@@ -93,8 +96,9 @@ async def _objection(task: Task, commit: Commit, workspaces: Workspaces) -> str 
             except (Outage, InputError) as error:
                 return f"fails to start: {excerpt(str(error), 200)}"
             if grade.success is not wanted:
-                last = grade.detail.strip().rpartition("\n")[2]
-                return f"{objection}: {excerpt(last, 120)}" if last else objection
+                lines = grade.detail.strip().splitlines()
+                telling = [line for line in lines if _ERROR.search(line)] or lines
+                return f"{objection}: {excerpt(telling[-1], 120)}" if telling else objection
     return None
 
 

@@ -7,7 +7,7 @@ from evalkit.plans.context import Context
 from evalkit.plans.probes import Probed, read_probes, run_probes
 from evalkit.plans.session import Session
 from evalkit.plans.study import Study
-from evalkit.tasksets.briefing import prompt_for
+from evalkit.tasksets.briefing import is_vague, prompt_for
 from evalkit.tasksets.history import commits
 from evalkit.tasksets.task import Task
 from evalkit.workflows.ablate import ablate
@@ -97,6 +97,23 @@ def test_a_subject_that_gives_the_fix_away_is_left_out(tmp_path, subject):
     assert prompt_for(next(commits(tmp_path))).startswith(
         "Something is wrong or missing in shop.py"
     )
+
+
+def test_a_prompt_gives_what_no_one_could_guess_and_a_vague_one_is_flagged(tmp_path):
+    test = "def test_total():\n    assert total([]) == 0\n"
+    refusing = TOTAL + "    raise ValueError(f'negative price: {prices}')\n"
+    refused = test + '    raises(total, "some input", match="negative price")\n'
+    history(
+        tmp_path,
+        ("Start", {"shop.py": TOTAL, "test_a.py": test}),
+        ("Refuse refunds, credits and debts", {"shop.py": refusing, "test_a.py": refused}),
+        ("wip", {"shop.py": FIXED, "test_a.py": test + "    assert total([1])\n"}),
+    )
+    vague, clear = commits(tmp_path)
+    assert (is_vague(vague), is_vague(clear)) == (True, False)
+    prompt = prompt_for(clear)
+    assert prompt.startswith("Refuse refunds, credits and debts.") and "\n- total\n" in prompt
+    assert '- "negative price"' in prompt and "some input" not in prompt
 
 
 def test_drafting_from_git_needs_a_repository(tmp_path):
