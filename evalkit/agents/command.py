@@ -20,6 +20,7 @@ from evalkit.usercode import command_files, contents
 
 MAX_OUTPUT_BYTES = 8 * 2**20
 _CANNOT_START = (126, 127)  # as shells report it
+_NO_SCRIPT = re.compile(rb"(?i:python).* -[mc] ")
 _COLOUR = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
 _OBJECT = re.compile(r"^\{", re.MULTILINE)
 _FENCE = re.compile(r"^```", re.MULTILINE)
@@ -46,6 +47,17 @@ class CommandAgent(ProgramAgent):
         """A hash of the scripts that the command names, and of those that they run or import."""
         return digest(contents(self._scripts))
 
+    @cached_property
+    def _project_env(self) -> dict[str, str]:
+        """PYTHONPATH only where it is needed: the agent's test runs would import from it too."""
+        shells = [path for path in self._scripts if path.suffix != ".py"]
+        commands = b"\n".join([os.fsencode(" ".join(self._argv)), *contents(shells)])
+        main = next((path for path in self._scripts if path.suffix == ".py"), None)
+        env = {"EVALKIT_PROJECT": str(self.root)}
+        if _NO_SCRIPT.search(commands) or (main and main.parent != self.root):
+            env["PYTHONPATH"] = str(self.root)
+        return env
+
     def place(self, memory: Memory) -> Mapping[str, bytes]:
         return memory.files
 
@@ -57,7 +69,7 @@ class CommandAgent(ProgramAgent):
             workspace=workspace,
             scratch=scratch,
             timeout=self.settings.timeout,
-            env={"EVALKIT_PROJECT": str(self.root), "PYTHONPATH": str(self.root), **self.env},
+            env=self._project_env | self.env,
             stdin=json.dumps({**asdict(request), "workspace": str(workspace)}).encode() + b"\n",
             network=True,
             read=[self.root, *self._scripts, *self.paths_in([*self._argv, *sys.path])],

@@ -182,3 +182,14 @@ print(subprocess.run(script, shell=True, capture_output=True, text=True).stdout)
     run(made)
     found = {(row["output"], row["success"]) for row in rows(tmp_path)}
     assert found == {("used.py\nnotes.txt", True)}
+
+
+@pytest.mark.parametrize(
+    ("words", "has_path"), [('"agent.py"', False), ('"-m", "agent"', True), ('"bot/main.py"', True)]
+)
+def test_the_project_is_on_the_python_path_only_where_it_must_be(tmp_path, words, has_path):
+    agent = AGENT.replace('"agent.py"', words)
+    made = project(tmp_path, "print('PYTHONPATH' in os.environ)", agent, tasks=1)
+    write(tmp_path, {"bot/main.py": "import agent"})
+    run(made)
+    assert {row["output"] for row in rows(tmp_path)} == {str(has_path)}
