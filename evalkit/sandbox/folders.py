@@ -70,10 +70,14 @@ def make_room(root: Path, name: str | Path) -> Path:
     relative = Path(name)
     if relative.is_absolute() or ".." in relative.parts:
         raise ValueError(f"{name} leaves the workspace")
-    for parent in reversed(relative.parents):
-        folder = root / parent
-        if folder.is_symlink() or not folder.is_dir():
-            remove(folder)
-            folder.mkdir()
+    make_folder(root, relative.parent)
     remove(root / relative)
     return root / relative
+
+
+def make_folder(root: Path, relative: Path) -> None:
+    """Folders on the way stay as they are. A file or link in the place of one is replaced."""
+    for step in (*reversed(relative.parents), relative):
+        if (folder := root / step).is_symlink() or not folder.is_dir():
+            remove(folder)
+            folder.mkdir()

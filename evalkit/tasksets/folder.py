@@ -13,6 +13,7 @@ from typing import Literal, Self
 
 from evalkit.errors import InputError
 from evalkit.files import digest
+from evalkit.sandbox.folders import make_folder, make_room
 
 Kind = Literal["file", "executable", "link", "folder"]
 
@@ -92,14 +93,10 @@ class Folder:
         """Lay the files over `destination`. Whatever is in the way is replaced, never followed."""
         destination.mkdir(parents=True, exist_ok=True)
         for entry in self.entries():
-            target = destination
-            for part in entry.name.split("/")[:-1]:
-                target = _made_folder(target / part)
-            target /= entry.name.rpartition("/")[2]
             if entry.kind == "folder":
-                _made_folder(target)
+                make_folder(destination, Path(entry.name))
                 continue
-            _remove(target)
+            target = make_room(destination, entry.name)
             if entry.kind == "link":
                 target.symlink_to(os.fsdecode(entry.read()))
             else:
@@ -128,17 +125,3 @@ class Folder:
         if not source.is_file():
             raise InputError("is not a file, a folder or a link", source)
         return "executable" if source.stat().st_mode & 0o100 else "file"
-
-
-def _remove(path: Path) -> None:
-    if path.is_dir() and not path.is_symlink():
-        shutil.rmtree(path)
-    else:
-        path.unlink(missing_ok=True)
-
-
-def _made_folder(path: Path) -> Path:
-    if path.is_symlink() or not path.is_dir():
-        _remove(path)
-        path.mkdir()
-    return path

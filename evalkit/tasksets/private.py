@@ -41,7 +41,7 @@ def stored_parts(root: Path) -> list[Path]:
 
 
 def task_parts(root: Path) -> list[Path]:
-    parts = []
+    parts: list[Path] = []
     for folder in (root / name for name in TASK_FOLDERS):
         parts += [folder] if _is_for_tasks(folder) else filter(_holds_tasks, folder.glob("*"))
     return parts

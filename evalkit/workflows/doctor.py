@@ -145,9 +145,8 @@ def _sandbox(study: Study) -> Finding:
     runs_commands = any(task.check or task.setup for task in study.frozen.tasks)
     if not (runs_commands or study.settings.kind in (*_CODING, "command")):
         return "ok", "not needed"
-    if runs_commands or study.settings.kind != "command":
-        sandbox.require()
-    if sandbox.kind in ("none", "missing"):
+    sandbox.require()
+    if sandbox.kind == "none":
         return "warn", "none: programs run with all of your rights, and can read the answers"
     return "ok", sandbox.kind
 
