@@ -87,8 +87,8 @@ def freeze(
         ),
     ] = None,
     reserve: Annotated[
-        float, typer.Option(metavar="FRACTION", help="Keep these groups from all scoring.")
-    ] = 0.0,
+        float | None, typer.Option(metavar="FRACTION", help="Keep these groups from all scoring.")
+    ] = None,
     as_json: Json = False,
 ) -> None:
     """Seal tasks, their files and their graders as a frozen set."""

@@ -6,6 +6,7 @@ import json
 import os
 import shutil
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -142,6 +143,18 @@ def load_frozen(folder: Path) -> FrozenSet:
                 "follow the edit. Freeze the tasks again to seal it."
             )
     return FrozenSet(folder.name, manifest["hash"], tuple(tasks), sources, tuple(notes.values()))
+
+
+def earlier_splits(folder: Path) -> list[Task]:
+    """Each task's id, group and split, if any is reserved. The set need not be intact."""
+    path, tasks = folder / "tasks.jsonl", []
+    content = path.read_bytes() if path.is_file() else b""
+    for line in content.splitlines() if b'"reserve"' in content else ():
+        with suppress(ValueError, KeyError, TypeError, RecursionError):
+            record = json.loads(line)
+            placed = {name: record[name] for name in ("group", "split") if name in record}
+            tasks.append(Task(record["id"], "", **placed))
+    return tasks
 
 
 def _record(task: Task, folder: Path) -> dict[str, Any]:

@@ -15,7 +15,7 @@ from evalkit.homes.home import Home
 from evalkit.plans.context import Context
 from evalkit.tasksets import splits
 from evalkit.tasksets.code import with_code
-from evalkit.tasksets.frozen import FrozenSet, NameTaken, load_frozen, read_seal, seal
+from evalkit.tasksets.frozen import FrozenSet, NameTaken, earlier_splits, read_seal, seal
 from evalkit.tasksets.leaks import Leak, find_leaks
 from evalkit.tasksets.private import stored_parts
 from evalkit.tasksets.read import read_tasks
@@ -65,7 +65,7 @@ def freeze(
     name: str | None = None,
     columns: Mapping[str, str] | None = None,
     grader: str | None = None,
-    reserve: float = 0.0,
+    reserve: float | None = None,
 ) -> FreezeResult:
     """Seal the tasks in one or more files or folders into `frozen_sets/NAME/`.
 
@@ -73,10 +73,11 @@ def freeze(
     project's set, and evalkit.toml is pointed at it.
 
     `columns` maps a field to its column, or to a template such as `"{{context}} {{question}}"`.
-    `grader` serves tasks that name none. `reserve` is the fraction to keep from all scoring.
+    `grader` serves tasks that name none. `reserve` is the fraction to keep from all scoring;
+    what the last version reserved stays so, unless it is 0.
     """
-    given = [tasks] if isinstance(tasks, str | Path) else tasks
-    paths = [_locate(project, Path(path).expanduser()) for path in given]
+    named = [tasks] if isinstance(tasks, str | Path) else tasks
+    paths = [_locate(project, Path(path).expanduser()) for path in named]
     current = project.config.set
     wanted = name if name is not None else current or "tasks-v1"
     if not paths or not re.fullmatch(r"\w[\w.-]{0,99}", wanted):
@@ -97,9 +98,12 @@ def freeze(
     found = _with_lesson_ids(read.tasks, home, notes) if home else read.tasks
     found = with_code(found, project.root)
     versions = _versions(project.frozen_sets, wanted)
-    if reserve:
-        earlier = load_frozen(versions[-1]).tasks if versions else ()
-        found = splits.reserve(found, reserve, earlier)
+    past = [v for v in versions if name is None or _version_of(v.name) <= _version_of(name)]
+    earlier = earlier_splits(past[-1]) if past and reserve != 0 else []
+    if reserve or earlier:
+        given, found = found, splits.reserve(found, reserve or 0.0, earlier)
+        if reserve is None and found != given:
+            notes.append(f"The reserve of {past[-1].name} is kept. --reserve 0 releases it.")
 
     try:
         frozen = seal(found, project.frozen_sets / wanted, read.sources)

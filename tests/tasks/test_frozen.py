@@ -187,3 +187,15 @@ def test_the_code_that_grades_is_sealed_too(tmp_path):
     with pytest.raises(InputError, match="script that checks task 'a' was edited"):
         project.load_frozen()
     assert freeze(project, "t.toml").frozen.tasks[0].hash != first.tasks[0].hash
+
+
+def test_the_reserve_is_kept_until_it_is_released(tmp_path):
+    def reserved(count, **options):
+        rows = "".join(f"t{n},Question {n},a\n" for n in range(count))
+        write(tmp_path, {"t.csv": "id,prompt,expected\n" + rows})
+        tasks = freeze(Context(tmp_path), "t.csv", **options).frozen.tasks
+        return {task.id for task in tasks if task.split == "reserve"}
+
+    first = reserved(20, reserve=0.25)
+    assert len(first) == 5 and reserved(21) == first
+    assert not reserved(21, reserve=0)
