@@ -28,8 +28,12 @@ _GRADES = {"expected", "forbidden", "rubric", "hidden", "assert", *ALIASES["expe
 
 def private_paths(root: Path, home: Home, sources: Iterable[Path]) -> tuple[Path, ...]:
     """`sources` are the files that the set was frozen from."""
-    paths = [*stored_parts(root), *task_parts(root), *sources, *_home_parts(home, root)]
-    return tuple(path.resolve() for path in paths)
+    paths = [*stored_parts(root), *task_parts(root), *_home_parts(home, root)]
+    for source in sources:
+        # A CSV file is often the export of a workbook beside it.
+        twins = map(source.with_suffix, FORMATS if format_of(source) in FORMATS else ())
+        paths += [source, *filter(_holds_tasks, twins)]
+    return tuple(dict.fromkeys(path.resolve() for path in paths))
 
 
 def stored_parts(root: Path) -> list[Path]:

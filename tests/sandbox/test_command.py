@@ -48,7 +48,7 @@ script = "cd $EVALKIT_PROJECT; cat notes.txt; grep -rah 'vault[0]x' .; git log -
 print(subprocess.run(script, shell=True, capture_output=True, text=True).stdout)"""
     project(tmp_path, source, name="old")
     task = {"id": "a", "prompt": "Where is the anvil?", "expected": "vault0x"}
-    write(tmp_path, {"mine.jsonl": json.dumps(task), "notes.txt": "public"})
+    write(tmp_path, {"mine.jsonl": json.dumps(task), "mine.xlsx": "vault0x", "notes.txt": "public"})
     config = tmp_path / "evalkit.toml"
     config.write_text(config.read_text().replace('"old"', '"new"'))
     assert cli(tmp_path, "freeze", "mine.jsonl", "--name", "new").code == 0
