@@ -14,6 +14,7 @@ class Forecast(Result):
     reused: int = 0
     basis: str = ""
     at_most: bool = False  # an adaptive plan may stop sooner
+    judgements: int = 0  # stored replies that a judge would be paid to grade again
     spent: float = 0.0
     dry_run: bool = True
 
@@ -46,3 +47,5 @@ class Forecast(Result):
             yield "Their cost is unknown until a priced trial has run. `evalkit doctor` runs a few."
         elif self.trials:
             yield f"About {dollars(self.cost)}, going by {self.basis}."
+        if self.judgements:
+            yield f"It would also pay the judge to grade {count(self.judgements, 'trial')} again."

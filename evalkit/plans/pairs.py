@@ -6,18 +6,20 @@ are only ever read together.
 
 import random
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from evalkit.errors import AgentUnavailable, InputError
 from evalkit.files import digest
 from evalkit.homes.memory import Memory
 from evalkit.plans.arms import Arm, mask_of
+from evalkit.plans.blocks import Blocks
 from evalkit.plans.comparison import Comparison, compared
 from evalkit.plans.forecast import Forecast
+from evalkit.plans.refresh import stale_replies
 from evalkit.plans.session import Session
 from evalkit.plans.study import Study
 from evalkit.runner.trial import Order
@@ -27,34 +29,6 @@ from evalkit.tasksets.task import Task
 
 MAX_BLOCKS = 5_000_000
 Cell = tuple[int, int]  # a task's index, and a repeat
-
-
-@dataclass(frozen=True)
-class Blocks:
-    """Stored blocks, one a row, by repeat and then task. Two-dimensional arrays go by arm."""
-
-    task: NDArray[np.int64]
-    repeat: NDArray[np.int64]
-    opener: NDArray[np.int64]  # the run that planned the block; its id in hexadecimal
-    number: NDArray[np.int64]
-    started: NDArray[np.float64]  # seconds since 1970, of each trial; NaN where none was launched
-    success: NDArray[np.float64]  # NaN where missing
-    cost: NDArray[np.float64]  # NaN where unknown
-    answered: NDArray[np.bool_]  # there is nothing left to buy
-    stopped: NDArray[np.bool_]  # the agent ran out of time or turns, or crashed
-
-    def __len__(self) -> int:
-        return len(self.task)
-
-    def where(self, rows: Any) -> "Blocks":
-        return Blocks(**{name: array[rows] for name, array in vars(self).items()})
-
-    @property
-    def launched(self) -> NDArray[np.bool_]:
-        return ~np.isnan(self.started)
-
-    def block_id(self, row: int) -> str:
-        return f"{self.opener[row]:012x}.{self.number[row]}"
 
 
 class Pairs:
@@ -74,37 +48,20 @@ class Pairs:
 
     def read(self, repeats: int | None = None) -> Blocks:
         """What is stored for repeats below `repeats`, or for all."""
-        study, width = self.study, len(self.arms)
+        study = self.study
         found: dict[str, Any] = {}
         if study.store.exists:
             with study.store.connect():
-                series = study.series()
-                if series.trials:
+                if (series := study.series()).trials:
                     found = trials.paired_trials(
                         study.store,
                         series,
-                        self._slots(),
-                        arms=width,
+                        self._slots,
+                        arms=len(self.arms),
                         repeats=repeats,
                         plan=self._plan,
                     )
-
-        def column(name: str) -> Any:
-            return np.asarray(found.get(name, np.zeros(0, np.int64)))
-
-        cells = column("repeat").astype(np.int64) * len(self.tasks) + column("task")
-        _, first, row = np.unique(cells, return_index=True, return_inverse=True)
-
-        def by_arm(name: str, absent: float) -> Any:
-            table = np.full((len(first), width), absent)
-            table[row, column("place")] = column(name)
-            return table
-
-        return Blocks(
-            **{name: column(name)[first].astype(np.int64) for name in _BY_BLOCK},
-            **{name: by_arm(name, np.nan) for name in ("started", "success", "cost")},
-            **{name: by_arm(name, False) for name in ("answered", "stopped")},
-        )
+        return Blocks.of(found, len(self.tasks), len(self.arms))
 
     def sample(self, blocks: Blocks, baseline: int = 0, other: int = 1) -> PairedSample:
         """Two of the arms, for the statistics. A pair that was cut short has a missing trial."""
@@ -144,7 +101,7 @@ class Pairs:
 
     def complete(self, session: Session, repeats: int, label: str = "Running") -> Blocks:
         """Buy what the first `repeats` repeats of every task lack, and read them."""
-        session.regrade(self.tasks)
+        session.regrade(self.tasks, self._lineups)
         blocks = self.read(repeats)
         # A second pass replaces old trials, if the first showed that the model has changed.
         for _ in range(2):
@@ -181,7 +138,9 @@ class Pairs:
         cells = self.open_cells(stored, repeats)
         lacking = self._lacking(stored, cells, self.rows_of(stored, cells))
         reused = int(stored.answered.sum())
-        return Forecast.of(self.study, lacking, self._mean_size(cells), budget, reused=reused)
+        forecast = Forecast.of(self.study, lacking, self._mean_size(cells), budget, reused=reused)
+        stale = stale_replies(self.study, self.tasks, self._lineups)
+        return replace(forecast, judgements=sum(reply.task.judged for reply in stale))
 
     def trial_id(self, blocks: Blocks, row: int, arm: int) -> str:
         """The id that `evalkit show` takes."""
@@ -245,6 +204,11 @@ class Pairs:
             is_retry=is_retry,
         )
 
+    @cached_property
+    def _lineups(self) -> dict[str, str]:
+        return {slot["task_hash"]: slot["wanted"] for slot in self._slots}
+
+    @cached_property
     def _slots(self) -> list[dict[str, Any]]:
         fingerprints = self.study.fingerprints(self.tasks)
         return [
@@ -260,9 +224,6 @@ class Pairs:
             for index, (task, memories) in enumerate(zip(self.tasks, self._memories, strict=True))
             for place, memory in enumerate(memories)
         ]
-
-
-_BY_BLOCK = ("task", "repeat", "opener", "number")
 
 
 def _copy(memories: Sequence[Memory], place: int) -> int:

@@ -1,32 +1,30 @@
 """A call that spends: it holds the lock, the budget, the running agent and the journal."""
 
-import asyncio
 import itertools
 import logging
 import math
 import os
 import sys
 from collections.abc import Callable, Coroutine, Iterable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, closing, contextmanager, redirect_stdout
-from dataclasses import replace
+from contextlib import ExitStack, closing, contextmanager, redirect_stdout, suppress
 from functools import cache, cached_property
 from typing import Any, Self
 
 import filelock
 
 from evalkit import __version__
-from evalkit.display import excerpt
-from evalkit.errors import InputError
+from evalkit.display import count, dollars, excerpt
+from evalkit.errors import EvalkitError, InputError
 from evalkit.files import now
 from evalkit.homes.home import Home
 from evalkit.homes.snapshots import save_snapshot
+from evalkit.plans import refresh
 from evalkit.plans.progress import Advance, progress
 from evalkit.plans.study import Study
 from evalkit.runner.budget import Budget
 from evalkit.runner.dispatch import Dispatcher, Executor
 from evalkit.runner.loop import Loop
 from evalkit.runner.trial import Order, Outcome, trial_row
-from evalkit.runner.worker import grade_fields
 from evalkit.store import trials
 from evalkit.store.journal import Journal
 from evalkit.tasksets.task import Task
@@ -53,6 +51,7 @@ class Session:
         self.bought = 0
         self.out_of_budget = False
         self.last_error: str | None = None
+        self._models: set[str | None] = set()
         self._blocks = itertools.count()
         self._stack = ExitStack()
         self._homes: dict[str, Home] = {}
@@ -67,23 +66,25 @@ class Session:
             lock.acquire()
         with ExitStack() as stack:
             stack.callback(lock.release)
-            series, price = study.series(), study.config.price
-            if (
-                price
-                and series.trials
-                and trials.needs_repricing(study.store, series, price.source)
-            ):
-                change = {"id": series.agent, "source": price.source, "rates": price.rates}
-                study.store.add("reprices", [change])
-                series = study.series()
+            refresh.reprice(study)
+            series = study.series()
             self.budget.dearest, self.budget.seen = series.top_cost or 0.0, series.priced
             self._stack = stack.pop_all()
         return self
 
-    def __exit__(self, *failure: Any) -> None:
+    def __exit__(self, failure: type[BaseException] | None, *details: object) -> None:
+        if failure and self.bought:
+            paid = f", with {dollars(self.spent)} spent" if self.spent else ""
+            log.warning(
+                "Stopped after %s%s. What is finished is kept, and the next call reuses it.",
+                count(self.bought, "trial"),
+                paid,
+            )
         self._stack.close()
-        if not failure[0] and "_journal" in vars(self):
-            self.study.store.sync()
+        if "_journal" in vars(self):
+            # A full disk, say, would otherwise hide the failure that it caused.
+            with suppress(*([EvalkitError, OSError] if failure else [])):
+                self.study.store.sync()
 
     @property
     def spent(self) -> float | None:
@@ -94,6 +95,11 @@ class Session:
         notes = []
         if self.out_of_budget:
             notes.append("The budget ended first. Run again to carry on from here.")
+        if len(models := sorted(filter(None, self._models))) > 1:
+            notes.append(
+                f"The agent reported several models: {excerpt(', '.join(models))}. "
+                "Only trials of the last one count, so pin the model."
+            )
         if self.last_error:
             notes.append(f"The last error: {excerpt(self.last_error, 300)}")
         return notes
@@ -153,6 +159,7 @@ class Session:
                 self.note("tasks", {"id": task.hash, "task_id": task.id, "prompt": task.prompt})
             journal.append("tries", shared | trial_row(order, outcome))
             self.bought += 1
+            self._models.add(outcome.model)
             self.last_error = outcome.error or self.last_error
             if done is not None:
                 done.append((order, outcome))
@@ -162,34 +169,15 @@ class Session:
         dispatcher = Dispatcher(executor, self.budget, self.study.config.concurrency, record)
         self.out_of_budget |= not self._loop.run(dispatcher.run(blocks), self.study.store.sync)
 
-    def regrade(self, tasks: Sequence[Task]) -> None:
+    def regrade(self, tasks: Sequence[Task], lineups: Mapping[str, str] | None = None) -> None:
         """Grade stored replies again where the grader has changed or failed."""
-        study, by_hash = self.study, {task.hash: task for task in tasks}
+        study = self.study
         if study.config.judge is None and (judged := [task.id for task in tasks if task.judged]):
             raise InputError(f"task {judged[0]!r} needs a [judge] table", study.project.config_file)
-        fingerprints = study.fingerprints(tasks)
-        stale = study.store.exists and trials.to_regrade(study.store, study.series(), fingerprints)
-        if not stale:
-            return
-        worker, journal, waiting = study.worker, self._journal, iter(stale)
-        self._start(worker.start_grading, worker.close)
-
-        async def regrade_some() -> None:
-            for trial, task_hash, output in waiting:
-                task = by_hash[task_hash]
-                if task.judged and not self.budget.allows(1, study.config.concurrency):
-                    self.out_of_budget = True
-                    continue
-                grade = await worker.grading.grade(task, output or "")
-                self.budget.charge(grade.cost, is_trial=False)
-                grade = replace(grade, detail=worker.scrub.text(grade.detail))
-                row = {"id": trial, "started_at": now(), "grader": fingerprints[task_hash]}
-                journal.append("regrades", row | grade_fields(grade) | {"cost": grade.cost})
-
-        async def regrade_all() -> None:
-            await asyncio.gather(*(regrade_some() for _ in range(study.config.concurrency)))
-
-        self._loop.run(regrade_all())
+        if stale := refresh.stale_replies(study, tasks, lineups):
+            self._start(study.worker.start_grading, study.worker.close)
+            work = refresh.regrade(study, stale, self.budget, self._journal)
+            self.out_of_budget |= not self._loop.run(work)
 
     @cached_property
     def _journal(self) -> Journal:

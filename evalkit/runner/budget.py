@@ -51,7 +51,8 @@ class Budget:
         if not self.seen and self.unpriced:
             raise InputError(
                 "A budget cannot be kept, because the cost of a trial is unknown. Add [price] "
-                "to evalkit.toml and have the agent report tokens, or leave out the budget."
+                "(and [judge_price], for a judge) to evalkit.toml and have the agent report "
+                "tokens, or leave out the budget."
             )
         needed = (trials + in_flight) * self.reserve
         if in_flight:

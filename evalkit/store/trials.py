@@ -58,9 +58,12 @@ def needs_repricing(store: Store, series: Series, source: str) -> bool:
 
 
 def to_regrade(store: Store, series: Series, fingerprints: Mapping[str, str]) -> list[Any]:
-    """(id, task hash, reply) of replies whose grader has changed, or failed."""
+    """(id, task hash, lineup, reply) of replies whose grader has changed, or failed."""
+    if not series.trials:
+        return []
     return store.rows(
-        f"""SELECT id, task_hash, output FROM tries WHERE replaced IS NULL AND id IN (
+        f"""SELECT id, task_hash, coalesce(lineup, ''), coalesce(output, '') FROM tries
+        WHERE replaced IS NULL AND id IN (
             SELECT id FROM tries JOIN {FINGERPRINTS} USING (task_hash)
             WHERE agent = $agent AND coalesce(model = $model, true) AND replaced IS NULL
                 AND (grader <> fingerprint OR grader = fingerprint AND success IS NULL)
@@ -145,3 +148,8 @@ def kept_by_checks(store: Store, agent: str, set_hash: str) -> set[str]:
 
 def stored_ids(store: Store, table: str) -> set[str]:
     return {row[0] for row in store.rows(f"SELECT id FROM {table}")} if store.exists else set()
+
+
+def mean_judge_cost(store: Store, agent: str) -> float:
+    query = "SELECT avg(grader_cost) FROM tries WHERE agent = ? AND lineup IS NOT NULL"
+    return store.rows(query, [agent])[0][0] or 0.0

@@ -10,12 +10,13 @@ from evalkit.display import Block, Line, Table, count, excerpt
 from evalkit.errors import InputError
 from evalkit.homes.home import Home
 from evalkit.plans.arms import NONE, home_arm
+from evalkit.plans.blocks import Blocks
 from evalkit.plans.changes import LessonChange, changes_between, tally
 from evalkit.plans.comparison import Comparison
 from evalkit.plans.comparisons import Comparisons
 from evalkit.plans.context import Context
 from evalkit.plans.forecast import Forecast
-from evalkit.plans.pairs import Blocks, Pairs
+from evalkit.plans.pairs import Pairs
 from evalkit.plans.session import Session
 from evalkit.plans.study import Study
 from evalkit.tasksets.leaks import find_leaks

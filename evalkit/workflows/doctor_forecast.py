@@ -8,7 +8,7 @@ import numpy as np
 from evalkit.display import Block, Table, count, dollars
 from evalkit.plans.pairs import Pairs
 from evalkit.stats.power import Pilot, nights_needed, smallest_effect
-from evalkit.store.judging import mean_judge_cost
+from evalkit.store.trials import mean_judge_cost
 
 _REPEATS = (1, 3, 10)
 _MOST_TRIALS = 10**7

@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from evalkit.plans.blocks import Blocks
 from evalkit.plans.comparison import Comparison
-from evalkit.plans.pairs import Blocks, Pairs
+from evalkit.plans.pairs import Pairs
 from evalkit.plans.session import Session
 from evalkit.plans.study import Study
 from evalkit.stats.bounds import Ints

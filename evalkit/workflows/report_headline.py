@@ -11,8 +11,9 @@ import numpy as np
 from evalkit.display import count
 from evalkit.errors import InputError
 from evalkit.homes.snapshots import load_snapshot
+from evalkit.plans.blocks import Blocks
 from evalkit.plans.comparison import Comparison
-from evalkit.plans.pairs import Blocks, Pairs
+from evalkit.plans.pairs import Pairs
 from evalkit.plans.study import Study
 from evalkit.reports.content import Answer, Contrast, Flip, Point
 from evalkit.stats.paired import PairedResult, compare_arms

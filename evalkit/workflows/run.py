@@ -8,10 +8,11 @@ import numpy as np
 from evalkit.display import Block, Line, count, excerpt
 from evalkit.errors import InputError
 from evalkit.plans.arms import NONE, Arm, home_arm
+from evalkit.plans.blocks import Blocks
 from evalkit.plans.comparison import Comparison
 from evalkit.plans.context import Context
 from evalkit.plans.forecast import Forecast
-from evalkit.plans.pairs import Blocks, Pairs
+from evalkit.plans.pairs import Pairs
 from evalkit.plans.placebo import placebo_of
 from evalkit.plans.session import Session
 from evalkit.plans.study import Study

@@ -1,0 +1,73 @@
+"""Bring stored trials up to date with today's prices and graders, without running the agent."""
+
+import asyncio
+from collections import deque
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+from evalkit.files import now
+from evalkit.plans.study import Study
+from evalkit.runner.budget import Budget
+from evalkit.runner.worker import grade_fields
+from evalkit.store import trials
+from evalkit.store.journal import Journal
+from evalkit.tasksets.task import Task
+
+
+class StaleReply(NamedTuple):
+    trial: str
+    task: Task
+    output: str
+
+
+def reprice(study: Study) -> None:
+    price, series = study.config.price, study.series()
+    if price and trials.needs_repricing(study.store, series, price.source):
+        change = {"id": series.agent, "source": price.source, "rates": price.rates}
+        study.store.add("reprices", [change])
+
+
+def stale_replies(
+    study: Study, tasks: Sequence[Task], lineups: Mapping[str, str] | None = None
+) -> list[StaleReply]:
+    """Those whose grader has changed or failed, the free ones first.
+
+    With `lineups`, by task hash, a judge is paid only for blocks that hold all those memories.
+    """
+    by_hash, stale = {task.hash: task for task in tasks}, []
+    for trial, key, lineup, output in trials.to_regrade(
+        study.store, study.series(), study.fingerprints(tasks)
+    ):
+        task = by_hash[key]
+        if not (lineups and task.judged) or all(part in lineup for part in lineups[key].split("+")):
+            stale.append(StaleReply(trial, task, output))
+    return sorted(stale, key=lambda reply: reply.task.judged)
+
+
+async def regrade(
+    study: Study, replies: Sequence[StaleReply], budget: Budget, journal: Journal
+) -> bool:
+    """False if the budget ended first."""
+    worker, waiting = study.worker, deque(replies)
+    # A judgement may cost a small part of a trial, so it is reserved for by its own record.
+    judging = Budget(None if budget.limit is None else max(0.0, budget.remaining))
+
+    async def grade_again(trial: str, task: Task, output: str) -> None:
+        grade = await worker.grading.grade(task, output)
+        budget.charge(grade.cost, is_trial=False)
+        judging.charge(grade.cost, is_trial=bool(grade.cost))
+        grade = replace(grade, detail=worker.scrub.text(grade.detail))
+        row = {"id": trial, "started_at": now(), "grader": worker.grading.fingerprint(task)}
+        journal.append("regrades", row | grade_fields(grade) | {"cost": grade.cost})
+
+    while waiting:
+        batch: list[StaleReply] = []
+        while waiting and len(batch) < study.config.concurrency:
+            if waiting[0].task.judged and not judging.allows(1, len(batch)):
+                break
+            batch.append(waiting.popleft())
+        if not batch:
+            return False
+        await asyncio.gather(*(grade_again(*reply) for reply in batch))
+    return True
