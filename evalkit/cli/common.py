@@ -16,7 +16,12 @@ Json = Annotated[bool, typer.Option("--json", help="Print one JSON value.")]
 Budget = Annotated[
     float | None, typer.Option(min=0, metavar="DOLLARS", help="Spend no more than this.")
 ]
-Seed = Annotated[int, typer.Option(min=0, help="Seed for the order of trials and for the agent.")]
+Seed = Annotated[
+    int,
+    typer.Option(
+        min=0, max=2**32, metavar="N", help="Seed for the order of trials and for the agent."
+    ),
+]
 DryRun = Annotated[bool, typer.Option("--dry-run", help="Say what it would buy, and buy nothing.")]
 Repeats = Annotated[int, typer.Option(min=1, help="Trials of each task in each arm.")]
 Scheduler = Annotated[

@@ -46,11 +46,21 @@ def main() -> None:
     # Many small matrix products gain nothing from threads, which cost start-up time and memory.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     gc.set_threshold(100_000, 50, 100)  # most objects here live to the end
+    if "--json" in sys.argv:
+        # What a `python` agent starts inherits the descriptor, and must not add to the JSON.
+        sys.stdout = os.fdopen(os.dup(1), "w")
+        os.dup2(2, 1)
     sys.stdout.reconfigure(errors="replace")  # type: ignore[union-attr]
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     logging.basicConfig(format="%(message)s")
     try:
         app(prog_name="evalkit")
+    except SystemExit as stop:
+        if stop.code == 130:
+            _fail("interrupted", 130)
+        if explain := getattr(stop.__context__, "format_message", None):
+            _print_json_error(explain())  # bad usage, which typer has already shown
+        raise
     except EvalkitError as error:
         _fail(str(error), error.exit_code)
     except OSError as error:
@@ -59,6 +69,10 @@ def main() -> None:
 
 def _fail(message: str, code: int) -> None:
     print(f"evalkit: {printable(message)}", file=sys.stderr)
+    _print_json_error(message)
+    sys.exit(code)
+
+
+def _print_json_error(message: str) -> None:
     if "--json" in sys.argv:
         print(json.dumps({"error": message}))
-    sys.exit(code)

@@ -34,8 +34,12 @@ class Journal:
         line = _encode({"kind": kind, **present}).encode(errors="replace") + b"\n"
         # A full disk can cut a line short. The next must not be joined to it.
         rest, self._torn = b"\n" + line if self._torn else line, True
-        while rest:
-            rest = rest[self._file.write(rest) :]
+        try:
+            while rest:
+                rest = rest[self._file.write(rest) :]
+        except OSError as error:
+            error.filename = self._file.name
+            raise
         self._torn = False
 
     def close(self) -> None:

@@ -1,3 +1,4 @@
+import json
 import random
 import resource
 import signal
@@ -28,13 +29,21 @@ def test_an_interrupted_run_exits_130_and_resumes(tmp_path, server, number):
 
     server.fault = stall
     project = make_project(tmp_path, agent=server.agent(), top="concurrency = 1")
-    process = subprocess.Popen(command("run"), cwd=tmp_path, stderr=subprocess.PIPE, text=True)
+    process = subprocess.Popen(
+        command("run", "--json"),
+        cwd=tmp_path,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        text=True,
+    )
     assert stalled.wait(60)
     process.send_signal(number)
-    message = process.communicate(timeout=30)[1]
+    printed, message = process.communicate(timeout=30)
     released.set()
     assert process.returncode == 130
     assert "Traceback" not in message
+    assert "Stopped after 21 trials" in message
+    assert json.loads(printed) == {"error": "interrupted"}
     assert sql(project, "select count(*) from trials").values == [(21,)]
     assert run(project).trials == 48
     assert len(server.bodies) == 49

@@ -263,3 +263,36 @@ def test_the_arms_of_a_pair_share_a_seed_and_repeats_do_not(tmp_path):
     project = make_project(tmp_path, source="def solve(request): return str(request.seed)")
     run(project, repeats=3)
     assert column(project, "select count(*) from trials group by output") == [2] * 72
+
+
+def test_json_stays_one_value_on_bad_usage_and_beside_an_agents_child(tmp_path):
+    make_project(tmp_path, source=LOOKUP_AGENT + "import os\nos.system('echo loaded')")
+    assert cli(tmp_path, "run", "--json").json["verdict"] == "helps"
+    ran = cli(tmp_path, "run", "--repeats", 0, "--json")
+    assert ran.code == 2
+    assert "--repeats" in ran.json["error"]
+
+
+def test_a_model_that_keeps_changing_is_named(tmp_path, server):
+    server.fault = lambda number, handler, reply: reply.update(model="ab"[number % 2])
+    assert "several models: a, b" in str(run(served(tmp_path, server)))
+
+
+def test_a_judge_is_paid_again_only_for_this_home_and_within_a_small_budget(tmp_path):
+    source = """
+def solve(request): return {"output": request.memory, "cost": 1}
+def judge(request): return {"output": "PASS" if "vault" in request.prompt else "FAIL", "cost": 0.01}
+"""
+    options = {"source": source, "tables": '[judge]\nkind = "python"\ntarget = "agent:judge"'}
+
+    def judged(rubric, lessons):
+        tasks = [replace(t, grader="judge", expected=(), rubric=rubric) for t in lookup_tasks(1)]
+        return make_project(tmp_path, tasks=tasks, name=rubric, lessons=lessons, **options)
+
+    for lessons in (FACTS[:4], FACTS):
+        run(judged("right", lessons))
+    project = judged("correct", FACTS)
+    assert run(project, dry_run=True).judgements == 16
+    assert 0.05 < run(project, budget=0.1).spent <= 0.1
+    assert run(project, budget=0.1).verdict == "helps"
+    assert column(project, "select count(*) from regrades") == [16]
