@@ -13,7 +13,7 @@ _FOREIGN = re.compile(
     r"|arbor)/)[^/]+)/"
 )
 _FOREIGN_MARKS = frozenset({".git", "evalkit.toml", "pyvenv.cfg", "conda-meta", "cachedir.tag"})
-_PROJECT_PARTS = re.compile(r"(?:results|homes|(?:tasks|evals)/[^/]+)/")
+_PROJECT_PARTS = re.compile(r"(?:results|homes|(?:tasks|evals|evalkit-tasks)/[^/]+)/")
 _MANIFESTS = frozenset({"pyproject.toml", "package.json", "cargo.toml", "go.mod", "pom.xml"})
 _PAPERWORK = re.compile(r"(?:readme|changelog|licen[cs]e|contributing|requirements)(?:\..*)?$")
 _GTM_RECORDS = re.compile(r"(?:motions|field|accounts)/", re.IGNORECASE)

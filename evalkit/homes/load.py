@@ -66,6 +66,8 @@ def _load(
     for name in chosen:
         if (content := read(name)) is None:
             continue
+        if name != (readable := name.encode(errors="replace").decode()):
+            raise InputError("this file's name is not UTF-8; rename it", root / readable)
         size += len(content)
         if len(content) > MAX_FILE_BYTES:
             raise InputError(f"a memory file may hold {MAX_FILE_BYTES >> 20} MB", root / name)
@@ -147,7 +149,8 @@ class _Disk:
         return kept
 
     def read(self, name: str) -> bytes | None:
-        if not self._may_read(name) or not self._real(name).is_file():
+        # A link's target is any text: it may hold a NUL, or be too long for a path.
+        if "\0" in name or not self._may_read(name) or not os.path.isfile(self._real(name)):  # noqa: PTH113
             return None
         with self._real(name).open("rb") as stream:
             return stream.read(min(os.fstat(stream.fileno()).st_size, MAX_FILE_BYTES + 1))
@@ -156,7 +159,7 @@ class _Disk:
         real = self._real(name)
         if allowed := any(real.is_relative_to(place) for place in self.allowed):
             return allowed
-        self.notes.append(f"{name} {_NOT_FOLLOWED}")
+        self.notes.append(f"{name.encode(errors='replace').decode()} {_NOT_FOLLOWED}")
         return False
 
     def _real(self, name: str) -> Path:

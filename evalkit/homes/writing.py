@@ -25,12 +25,16 @@ def locked(root: Path) -> Iterator[None]:
     """Keeps other evalkit processes from writing to the home."""
     from filelock import FileLock, Timeout
 
+    state = root / STATE
     try:
-        state = _within(root, STATE)
+        # Through a link, retired text could be loaded again, and a folder of the user's cleared.
+        for path in (state, *state.glob("*")):
+            if path.is_symlink():
+                raise Refused(f"{path} is a link, so nothing was written; remove it")
         state.mkdir(exist_ok=True)
         if not (state / ".gitignore").exists():
-            write_atomically(_within(root, f"{STATE}/.gitignore"), b"lock\npending/\n")
-        with FileLock(_within(root, f"{STATE}/lock"), timeout=30):
+            write_atomically(state / ".gitignore", b"lock\npending/\n")
+        with FileLock(state / "lock", timeout=30):
             _finish(root)
             yield
     except Timeout:
@@ -74,7 +78,7 @@ def finish_interrupted(root: Path) -> None:
 
 
 def _finish_apart(root: Path) -> None:
-    """The child inherits the lock. Any error in it is met again by the caller's own `_finish`."""
+    """Any error in the child is met again by the caller's own `_finish`."""
     if not hasattr(os, "fork"):
         return
     with warnings.catch_warnings(action="ignore"):  # of threads, which renames do not wait on
@@ -82,7 +86,7 @@ def _finish_apart(root: Path) -> None:
     if child == 0:
         try:
             os.setsid()
-            _finish(root)
+            _rename(root)
         finally:
             os._exit(0)
     try:
@@ -93,7 +97,12 @@ def _finish_apart(root: Path) -> None:
 
 
 def _finish(root: Path) -> None:
-    pending = _within(root, f"{STATE}/pending")
+    _rename(root)
+    shutil.rmtree(root / STATE / "pending", ignore_errors=True)
+
+
+def _rename(root: Path) -> None:
+    pending = root / STATE / "pending"
     if (pending / "manifest.json").exists():
         moves = _moves_left(root, pending)
         for staged, target in moves:
@@ -106,7 +115,6 @@ def _finish(root: Path) -> None:
                 with suppress(OSError):  # only folders that are now empty go
                     os.removedirs(target.parent)
         (pending / "manifest.json").unlink()
-    shutil.rmtree(pending, ignore_errors=True)
 
 
 def _moves_left(root: Path, pending: Path) -> list[tuple[Path | None, Path]]:

@@ -1,5 +1,7 @@
 import json
 import os
+import subprocess
+import sys
 
 import pytest
 
@@ -13,7 +15,7 @@ from tests.homes.samples import KINDS, encoded, write
 MEMORY = ["CLAUDE.md", "docs/style.md", "src/AGENTS.md", "tasks/lessons.md"]
 OTHER = """README.md docs/guide.md frozen_sets/v1/CLAUDE.md results/AGENTS.md homes/b/CLAUDE.md
 tasks/fix/AGENTS.md .evalkit/lessons.md node_modules/x/CLAUDE.md env/lib/AGENTS.md env/pyvenv.cfg
-.venv/AGENTS.md sub/.git sub/CLAUDE.md evalkit.toml"""
+.venv/AGENTS.md evalkit-tasks/fix/AGENTS.md sub/.git sub/CLAUDE.md evalkit.toml"""
 REPOSITORY = {name: f"- In {name}\n" for name in [*MEMORY, *OTHER.split()]}
 REPOSITORY["CLAUDE.md"] = "See @docs/style.md, not `@docs/guide.md`.\n"
 
@@ -110,3 +112,9 @@ def test_snapshots_keep_every_byte_and_notice_damage(tmp_path):
         path.write_text(json.dumps(record | change))
         with pytest.raises(InputError, match=message):
             load_snapshot(home.id, tmp_path)
+
+
+def test_random_homes_end_in_a_result_or_a_clear_error():
+    program = [sys.executable, "-m", "tests.homes.fuzz", "150"]
+    done = subprocess.run(program, capture_output=True, text=True)
+    assert (done.returncode, done.stdout.split()[-1:]) == (0, ["149"]), done.stderr

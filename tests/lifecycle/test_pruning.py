@@ -228,3 +228,11 @@ def test_a_kill_between_two_renames_needs_no_further_command(tmp_path):
     program = [sys.executable, "-c", KILLED, tmp_path]
     assert subprocess.run(program, capture_output=True, start_new_session=True).returncode == -9
     assert on_disk(tmp_path) == {"a.md": b"- one\n", "b.md": b"- two\n"}
+
+
+def test_a_link_among_evalkits_own_files_is_not_written_through(tmp_path):
+    write(tmp_path, {"a.md": LIST, "drafts/x.png": "mine", ".evalkit/.gitignore": ""})
+    (tmp_path / ".evalkit/pending").symlink_to("../drafts")
+    with pytest.raises(Refused, match="is a link"):
+        retire(tmp_path, "beta")
+    assert (tmp_path / "drafts/x.png").read_text() == "mine"
