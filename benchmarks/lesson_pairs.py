@@ -1,6 +1,6 @@
 """Precision and recall of the duplicate and contradiction checks, on model-labelled pairs.
 
-The model that wrote the checks also wrote and labelled both sets. The held-out set was written
+The model that tuned the checks also wrote and labelled the pairs. The held-out set was written
 after the checks were finished, and must not be tuned on.
 """
 

@@ -12,7 +12,7 @@ _VOWEL_SIGNS = "\u0300-\u036f\u0900-\u0963\u0966-\u0dff"  # parts of words that 
 _WORD = re.compile(
     rf"([{_UNSPACED}]+)|((?:[^\W_{_UNSPACED}]|[{_VOWEL_SIGNS}]|(?<=\d)[.,](?=\d)|(?<=n)'(?=t\b))+)"
 )
-_ENDING = re.compile(r"(?<=\w{3})(?:ation|ing|ed|ly)$|(?<=^us)(?:ing|ed)$")
+_ENDING = re.compile(r"(?<=\w{3})(?:ation|ing|ed|(?<!p)ly)$|(?<=^us)(?:ing|ed)$")
 _FILLER = """a about also an and any are as at be been being but by can could did do does for from
 had has have he her his how i if in into is it its just me my of on or our s she should so some
 such than that the their them then there these they this those to us was we were what when where

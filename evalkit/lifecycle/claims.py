@@ -2,13 +2,18 @@
 
 import re
 from dataclasses import dataclass
+from itertools import takewhile
 
-from evalkit.homes.wording import STOP_WORDS, stem, words
+from evalkit.homes.wording import STOP_WORDS, words
 from evalkit.lifecycle import vocabulary as known
 
 _CLAUSE_END = re.compile(r"[.;:!?,)](?:\s|$)|[(—。、]|\s[-–]\s")
 _UNSPACED_NEGATION = re.compile("ない|ません|禁止|不要|不得|不能|不可|切勿|않|금지")
 _LETTER_NAME = re.compile(r"(?<=[a-z] )A\b")  # as in "plan A"
+_ONE_UNIT = re.compile(
+    r"\b(?:one|(?<=after )an?|(?<=within )an?)(?= (?:minute|hour|day|week|month|year))"
+)
+_NAMES_ONE = re.compile(r" is (?:the|our) ")
 _READ = 2000  # characters; a long lesson's subject shows well before this
 
 
@@ -20,20 +25,29 @@ class Claim:
     figures: frozenset[str]
     affirmed: frozenset[str]
     denied: frozenset[str]
+    pivot: str  # its first "before", "after", "than" or "from"
+    governed: frozenset[str]  # the terms that follow the pivot
+    names_one: bool  # as "X is the buyer" does
 
     @classmethod
     def of(cls, wording: str) -> "Claim":
         cues: dict[str, str] = {}
         affirmed: set[str] = set()
         denied: set[str] = set()
-        for clause in _CLAUSE_END.split(_LETTER_NAME.sub("Alpha", wording[:_READ])):
+        pivot, governed = "", frozenset[str]()
+        text = _ONE_UNIT.sub("1", _LETTER_NAME.sub("Alpha", wording[:_READ]))
+        for clause in _CLAUSE_END.split(text):
             said = words(clause)
+            if not pivot and (pivot := next(filter(known.PIVOTS.__contains__, said), "")):
+                rest = takewhile("to".__ne__, said[said.index(pivot) + 1 :])
+                governed = frozenset(filter(None, map(_term, rest)))
             banned = not known.BANS.isdisjoint(said) or bool(_UNSPACED_NEGATION.search(clause))
             # "Never X without Y" rules out neither X nor Y.
             conditional = not known.CONDITIONS.isdisjoint(said) and _negates_first(said)
             negative, before = banned, "is" if cues else ""
-            for word in said:
-                if word in known.NEGATIONS or (word == "over" and said[0] in known.PREFERENCES):
+            for at, word in enumerate(said):
+                passed_over = at > 1 and word in ("over", "to") and said[0] in known.PREFERENCES
+                if word in known.NEGATIONS or passed_over or (not at and word in known.REFUSALS):
                     negative = True
                 elif word in known.CLAUSE_STARTS:
                     negative = banned
@@ -45,7 +59,9 @@ class Claim:
                     before = word
         figures = frozenset(term for term in cues if term[0].isdigit())
         sides = frozenset(affirmed - denied), frozenset(denied - affirmed)
-        return cls(tuple(cues), cues, frozenset(cues) - figures, figures, *sides)
+        names_one = bool(_NAMES_ONE.search(text))
+        terms = frozenset(cues) - figures
+        return cls(tuple(cues), cues, terms, figures, *sides, pivot, governed, names_one)
 
 
 def _negates_first(said: list[str]) -> bool:
@@ -57,5 +73,5 @@ def _term(word: str) -> str | None:
         return None
     if word[0].isdigit():
         return re.sub(r",(?=\d{3}\b)", "", word)
-    term = known.NUMBERS.get(word) or stem(word)
+    term = known.NUMBERS.get(word) or known.root(word)
     return None if term in known.LIGHT else known.SAME_AS.get(term, term)

@@ -3,12 +3,12 @@
 import math
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
-from itertools import groupby
+from itertools import groupby, product
 from typing import Literal, NamedTuple
 
 from evalkit.homes.memory import Lesson
 from evalkit.lifecycle.claims import Claim
-from evalkit.lifecycle.vocabulary import RIVALS, VALUE_CUES
+from evalkit.lifecycle.vocabulary import RIVALS, UNITS, VALUE_CUES
 
 _SEARCHED = 1200  # index entries read for one lesson, which keeps the whole search linear
 _COMPARED = 8
@@ -31,7 +31,8 @@ def relate(one: Claim, other: Claim) -> Relation | None:
     mine, theirs = one.terms - shared, other.terms - shared
     my_figures, their_figures = one.figures - other.figures, other.figures - one.figures
     flipped = ((one.affirmed & other.denied) | (one.denied & other.affirmed)) & shared
-    swapped = bool(mine and theirs)  # each names something that the other does not
+    units = UNITS if my_figures and their_figures else frozenset()
+    swapped = bool(mine - units and theirs - units)  # each names something that the other does not
 
     def conflict(why: str) -> Relation:
         return Relation("conflict", why, closeness)
@@ -48,7 +49,12 @@ def relate(one: Claim, other: Claim) -> Relation | None:
         if one_figure and closeness >= (0.85 if swapped else 0.7):
             return conflict(f"{min(my_figures)} against {min(their_figures)}")
         return None
-    if any(not theirs.isdisjoint(RIVALS.get(term, ())) for term in mine):
+    if _reversed(one, other):
+        if one.pivot != other.pivot:
+            return Relation("duplicate", "the same order", closeness) if closeness >= 0.7 else None
+        disputed = one.pivot != "from" and not swapped
+        return conflict("they put two things in opposite order") if disputed else None
+    if not RIVALS.isdisjoint(product(mine, theirs)):
         alone = min(len(mine), len(theirs)) == 1 and max(len(mine), len(theirs)) <= 2
         return conflict("they name opposites") if alone else None
     if swapped and (frame := _frame(one, mine)) == _frame(other, theirs):
@@ -58,7 +64,8 @@ def relate(one: Claim, other: Claim) -> Relation | None:
             next(c.cues[t] for t in c.order if t not in shared and t in c.terms)
             for c in (one, other)
         }
-        exclusive = cues <= VALUE_CUES and not (one.denied or other.denied)
+        sole = cues == {""} and one.names_one and other.names_one
+        exclusive = (sole or cues <= VALUE_CUES) and not (one.denied or other.denied)
         short = max(len(mine), len(theirs)) <= 2
         if exclusive and short and (len(shared) > 1 or cues == {"use"}):
             return conflict("they give different answers to one question")
@@ -68,6 +75,14 @@ def relate(one: Claim, other: Claim) -> Relation | None:
         same = closeness == 1 and not (my_figures or their_figures)
         return Relation("duplicate", "the same terms" if same else "close wording", closeness)
     return None
+
+
+def _reversed(one: Claim, other: Claim) -> bool:
+    """Whether each has after its pivot what the other has in front of it."""
+    comparable = one.pivot == other.pivot or {one.pivot, other.pivot} == {"before", "after"}
+    return comparable and all(
+        a.governed and a.governed <= b.terms - b.governed for a, b in ((one, other), (other, one))
+    )
 
 
 def _frame(claim: Claim, own: frozenset[str]) -> list[str | None]:

@@ -174,3 +174,17 @@ def test_a_proof_becomes_a_row_and_takes_no_retired_label(tmp_path):
     add(Context(tmp_path), "Quiet | calm", incident="pilot")
     row = "| P-03 | Quiet \\| calm | pilot | provisional |\r\n"
     assert on_disk(tmp_path) == {"PROOF.md": (table + row).encode()}
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ("Prefer interfaces to type aliases.", "Prefer type aliases to interfaces."),
+        ("Run migrations before deploying.", "Deploy before running migrations."),
+        ("Sessions expire after 15 minutes.", "Sessions expire after one hour."),
+        ("End statements with semicolons.", "Omit semicolons at the end of statements."),
+    ],
+)
+def test_a_lessons_opposite_in_the_same_words_does_not_reinforce_it(tmp_path, old, new):
+    result = add(Context(write(tmp_path, {"a.md": f"- {old}\n"})), new, incident="review")
+    assert (result.outcome, result.reason[:14]) == ("refused", "it contradicts")
