@@ -27,26 +27,29 @@ class World:
     effects: np.ndarray
     links: np.ndarray  # [task, lesson]: the pairs that share a word
     rules: list = field(default_factory=list)  # (task, size, test of the masks)
+    ruled: list = field(default_factory=list)  # the lessons that rules involve
     work: np.ndarray | None = None  # [task, lesson]: log change in cost; None for a steady cost
     bill: float = 0.01
     dead: list = field(default_factory=list)  # groups of duplicates, of which one is enough
     drift: float = 0.0  # the spread of each night's shift in log odds
+    least: float = 1e-9  # a smaller effect need not be found
     lessons: list = field(default_factory=list)
     tasks: list = field(default_factory=list)
 
     def write(self, rng):
-        """Give each lesson and task a sentence, in which a linked pair shares a made-up word."""
+        """Give each lesson and task a sentence, in which a linked pair shares one word or two."""
         height, width = self.effects.shape
         codes = rng.choice(len(_SYLLABLES) ** 3, 2 * (width + height), replace=False)
         digits = np.transpose(np.unravel_index(codes, (len(_SYLLABLES),) * 3))
         words = iter("".join(_SYLLABLES[d] for d in row) + "x" for row in digits)
-        subjects = [next(words) for _ in range(width)]
+        subjects = [[next(words), next(words)] for _ in range(width)]
         for j, subject in enumerate(subjects):
-            text = str(rng.choice(_LESSONS)).format(f"{subject} {next(words)}")
+            text = str(rng.choice(_LESSONS)).format(" ".join(subject))
             tokens = int(rng.integers(12, 40))
             self.lessons.append(LessonSpec(f"l{j}", text, tokens, tokens * TOKEN_PRICE))
         for t in range(height):
-            topics = [next(words), *(subjects[j] for j in np.flatnonzero(self.links[t]))]
+            linked = np.flatnonzero(self.links[t])
+            topics = [next(words), *(" ".join(subjects[j][: rng.integers(1, 3)]) for j in linked)]
             text = str(rng.choice(_TASKS)).format(" and ".join(topics))
             self.tasks.append(TaskSpec(str(t), f"t{t}", text))
         self.token_costs = np.array([lesson.token_cost for lesson in self.lessons])
@@ -80,13 +83,14 @@ class World:
         masks = np.broadcast_to(mask, self.effects.shape)
         return (self.rate(tasks, masks) - self.cost(tasks, masks)).mean() - mask @ self.token_costs
 
-    def truth(self, draws=200):
+    def truth(self, draws=100):
         """[success/work, lesson]: mean effects, with each other lesson present half of the time."""
         height, width = self.effects.shape
-        tasks = np.repeat(np.arange(height), draws if height < 100 else 4)
+        tasks = np.repeat(np.arange(height), draws if height < 100 else 1)
         masks = np.random.default_rng(0).random((len(tasks), width)) < 0.5
         truth = np.zeros((2, width))
-        touched = self.effects.any(0) | bool(self.rules) | (self.work is not None)
+        touched = self.effects.any(0) | (self.work is not None and self.work.any(0))
+        touched[self.ruled] = True
         for j in np.flatnonzero(touched):
             drawn = masks[:, j].copy()
             for side in (1, -1):
@@ -170,6 +174,7 @@ def _combined(rng, kind, world=None, count=3):
             world.rules.append((task, world.effects[task, j], test))
             true[task, group] = True
         world.effects[:, j] = 0
+        world.ruled += group
         if shape in ("either", "three"):
             world.dead.append(group)
     return _word(world, rng, true)
@@ -209,7 +214,7 @@ def dilution(rng):
     world = _sparse(rng)
     true = world.effects != 0
     world.effects -= 0.03
-    world.base += 0.6
+    world.base, world.least = world.base + 0.6, 0.005
     return _word(world, rng, true)
 
 

@@ -77,14 +77,18 @@ class PruneCheck:
         rng: np.random.Generator,
     ) -> None:
         self._tasks, self._remove, self._margin, self._rng = tasks, tuple(remove), margin, rng
-        self._values = np.array([task.value for task in tasks], float)
-        self._value = max(float(self._values.mean()), 1e-12)
-        self._floor = -max(float(self._values.max()) / self._value, 1.0) - margin
+        # A sweep gives a task several slots if it is worth more than most, so no pair weighs much.
+        self._values = np.array([task.value for task in tasks], float) + 1e-12
+        slots = np.ceil(self._values / self._values.mean() - 1e-9).clip(min=1).astype(int)
+        self._slots = np.repeat(np.arange(len(tasks)), slots)
+        self._weights = slots.mean() / slots / self._values.mean()
+        self._worst = -float((self._weights * self._values).max())
+        self._floor = self._worst - abs(margin)  # leaves room for a rise in cost
         self._links = np.array([_links(tasks, name, scores.get(name)) for name in remove])
-        self._linked: Flags = self._links.reshape(-1, len(tasks)).any(0)
+        self._linked: Flags = self._links.reshape(-1, len(tasks)).sum(0) > 0
         self._changes = [np.zeros(0)] * len(tasks)  # in success, by task
-        self._net = np.zeros(0)  # from sweeps alone, in which all tasks weigh the same
-        self._pairs = self._missing = 0
+        self._swept = np.zeros(0)  # net changes in sweeps, which favour no task
+        self._pairs = 0
         self._outcome: Outcome = "underpowered"
         self._responsible: tuple[str, ...] = ()
         self._dropped: list[int] = []
@@ -115,17 +119,25 @@ class PruneCheck:
             detectable=max(drops, default=None),
         )
 
+    @property
+    def _net(self) -> Floats:
+        """A pair that stayed missing counts as the worst that it could have been."""
+        return np.nan_to_num(self._swept, nan=self._worst)
+
     def _buy(self, remove: Sequence[str], tasks: Ints) -> Generator[Step, Floats, Floats]:
-        """[success/net, pair]. A missing pair is asked for once more."""
+        """[success/net, pair]. Missing pairs are asked for again."""
         changes = np.full((2, len(tasks)), np.nan)
-        for _ in range(3):
+        for _ in range(4):
             if (wanted := np.isnan(changes[0])).any():
                 keys = tuple(self._tasks[t].key for t in tasks[wanted])
                 changes[:, wanted] = yield Step(tuple(remove), keys)
         success, cost = changes
-        return np.array(
-            [success, (success * self._values[tasks] - np.nan_to_num(cost)) / self._value]
-        )
+        net = (success * self._values[tasks] - np.nan_to_num(cost)) * self._weights[tasks]
+        return np.array([success, net])
+
+    def _sweep(self) -> Ints:
+        passes = range(-(-12 // len(self._slots)))
+        return np.concatenate([self._rng.permutation(self._slots)[:_SWEEP] for _ in passes])
 
     def _run(self) -> Generator[Step, Floats, None]:
         count = len(self._tasks)
@@ -136,31 +148,31 @@ class PruneCheck:
                 self._outcome = "passed"
                 return
             # A drop is followed up at once. Other linked tasks wait, as sweeps repeat them too.
-            falling = [t for t in watched if self._changes[t].sum() < 0]
-            tasks = np.array(watched if bounded else falling, int)
-            sweep = not len(tasks)
-            if sweep:
-                size = min(count, _SWEEP)
-                tasks = np.concatenate(
-                    [self._rng.permutation(count)[:size] for _ in range(-(-12 // size))]
-                )
+            urgent = [t for t in watched if bounded or self._changes[t].sum() < 0]
+            tasks = np.array(urgent) if urgent else self._sweep()
             success, net = yield from self._buy(self._remove, tasks)
-            if np.isnan(success).all():
-                return
-            for task, change in zip(tasks, success, strict=True):
-                if not np.isnan(change):
-                    self._changes[task] = np.append(self._changes[task], change)
-            if sweep:  # a pair that stays missing counts as the worst that it could have been
-                self._net = np.append(self._net, np.nan_to_num(net, nan=self._floor + self._margin))
-            self._dropped = [
-                int(t)
-                for t in np.unique(tasks)
-                if _above(-self._changes[t], 0, alpha=ALPHA / count)
-            ]
-            if self._dropped or _above(-self._net, self._margin / 4, self._floor):
+            found = ~np.isnan(success)
+            for task, change in zip(tasks[found], success[found], strict=True):
+                self._changes[task] = np.append(self._changes[task], change)
+            if not urgent:
+                self._swept = np.append(self._swept, net)
+            losses = -self._swept[~np.isnan(self._swept)]
+            self._dropped = [t for t in urgent if _above(-self._changes[t], 0, alpha=ALPHA / count)]
+            if self._dropped or _above(losses, max(self._margin, 0) / 4, self._floor):
                 self._outcome = "failed"
-                yield from self._blame()
+                yield from self._blame(-losses)
                 return
+            blind = any(self._linked[t] and not len(self._changes[t]) for t in tasks)
+            if blind or not found.any() or self._hopeless():
+                return
+
+    def _hopeless(self) -> bool:
+        """Even with luck, the mean is too near the margin to be bounded in the pairs allowed."""
+        if len(self._net) < 100:
+            return False
+        spread = self._net.std()
+        room = self._net.mean() + self._margin + 2.5 * spread / np.sqrt(len(self._net))
+        return bool(room < 2.5 * spread / np.sqrt(MOST_PAIRS) + 4 / MOST_PAIRS)
 
     def _unsure(self, task: int) -> bool:
         changes = self._changes[task]
@@ -170,13 +182,13 @@ class PruneCheck:
         losing = changes.sum() < -0.3 * len(changes) and len(changes) < 60
         return bool(losing or not _above(changes, -LOST))
 
-    def _blame(self) -> Generator[Step, Floats, None]:
+    def _blame(self, net: Floats) -> Generator[Step, Floats, None]:
         """Find by bisection the lesson whose return mends the drop, trying the likeliest first."""
         if self._dropped:
             worst = min(self._dropped, key=lambda t: self._changes[t].mean())
             tasks, row, seen = np.array([worst]), 0, self._changes[worst]
         else:
-            tasks, row, seen = self._rng.permutation(len(self._tasks))[:_SWEEP], 1, self._net
+            tasks, row, seen = self._sweep(), 1, net
         pairs = np.clip(16 * seen.var() / max(seen.mean() ** 2, 1e-9), 3, 400)
         repeated = np.tile(tasks, int(np.ceil(pairs / len(tasks))))
         suspicion = self._links[:, tasks].sum(1)

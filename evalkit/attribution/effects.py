@@ -16,13 +16,17 @@ def success_effects(model: TaskModel, chances: Floats) -> Floats:
     count = np.bincount(cells, minlength=len(model.rate))
     mean = (np.bincount(cells, model.success, len(count)) + 1e-9 * model.rate) / (count + 1e-9)
     luck = model.masks - chances
-    kept = (1 - 1 / count[cells])[:, None]  # a cell's own mean absorbs the rest
-    weight = (luck**2 * kept).sum(0)
+    kept = 1 - 1 / count[cells]  # a cell's own mean absorbs the rest
+    weight = kept @ luck**2
     seen = weight > 0.05
     weight[~seen] = 1
-    estimate = (model.success - mean[cells]) @ luck / weight
-    variance = model.noise[cells] @ (luck**2 * kept) / weight**2
-    effects = np.where(seen, [estimate.clip(-1, 1), variance.clip(max=1)], [[0], [UNSEEN]])
+    surprise = model.success - mean[cells]
+    estimate = surprise @ luck / weight
+    # Half as the model expects, which is never zero, and half as the trials came out.
+    variance = (model.noise[cells] * kept + surprise**2) @ luck**2 / weight**2 / 2
+    effects = np.where(
+        seen, [estimate.clip(-1, 1), variance.clip(max=1)], np.array([[0], [UNSEEN]])
+    )
     for i, j in enumerate(model.members):
         side = np.where(np.arange(len(count)) >> i & 1, 2, -2) / len(count)
         effects[:, j] = side @ mean, side**2 @ (model.noise / count.clip(min=1))

@@ -11,7 +11,16 @@ from evalkit.attribution.record import Record
 from evalkit.attribution.rounds import Flags, Floats, Ints, Round
 from evalkit.attribution.specs import LessonSpec, TaskSpec
 from evalkit.attribution.task_model import TaskModel, cells_of
-from evalkit.attribution.wealth import COST, MODEL, SIGNS, log_factors
+from evalkit.attribution.wealth import (
+    SHIFT_SIZES,
+    SIGNS,
+    at_risk,
+    combined,
+    cost_bets,
+    e_values,
+    portfolio,
+    success_bets,
+)
 
 _NO_WORK = 0.02  # a change in cost below this share is no change in the agent's work
 
@@ -33,7 +42,7 @@ class Evidence:
         self.lessons, self.tasks = lessons, tasks
         self.values = np.array([task.value for task in tasks], float)
         self.groups = links.groups_of(tasks)
-        self._close = links.closeness(lessons, tasks)
+        self._close, self.touches = links.closeness(lessons, tasks)
         self._row = {task.key: t for t, task in enumerate(tasks)}
         self._adopt(record, [])
 
@@ -43,8 +52,7 @@ class Evidence:
         self.column = {name: j for j, name in enumerate(record.lessons)}
         height, width = len(self.tasks), len(record.lessons)
         gone = (0, width - len(self.lessons))
-        self.close = np.pad(self._close, ((0, 0), gone))
-        self.pointers = links.pointers(self.close, self.groups)
+        self.pointers = links.pointers(np.pad(self._close, ((0, 0), gone)), self.groups)
         self.tokens = np.pad([max(lesson.tokens, 1) for lesson in self.lessons], gone, "median")
         self.token_costs = np.pad([float(lesson.token_cost) for lesson in self.lessons], gone)
         self._fits: list[Fit | None] = [None] * height
@@ -95,7 +103,9 @@ class Evidence:
 
     def believe(self) -> priors.Beliefs:
         reaches = priors.reaches(self.pointers, self.record.reach)
-        return priors.believe(self.factors, reaches, self.record.kinds, self.groups)
+        return priors.believe(
+            self.factors, self.record.shifts, reaches, self.record.kinds, self.groups
+        )
 
     def work(self) -> Floats:
         """[estimate/standard error, lesson] of the change in cost, without the lesson's tokens."""
@@ -108,6 +118,10 @@ class Evidence:
             unseen = np.nan_to_num(bills, nan=np.nanmean(bills)) ** 2 @ ~seen
             error = np.sqrt(error**2 + unseen / len(seen) ** 2)
         return np.where(count > 0, [estimate, error], np.nan)
+
+    def own_tokens(self) -> Floats:
+        """The most that each lesson's tokens could cost, though miscounted or read every turn."""
+        return 3 * np.maximum(self.record.token_price * self.tokens, self.token_costs)
 
     def learn(self, batch: Round) -> None:
         self.allow(batch.lessons)
@@ -148,38 +162,35 @@ class Evidence:
             rest[rows] = rate
             if fit.work.trials and fit.work.bill > 0:
                 saving[rows] = self._saving(fit.work, masks[rows], luck[rows], results[rows, 1])
-        noise = rest * (1 - rest)
-        shifts = luck * self._shifts()
-        rest = (rest + noise * (shifts.sum(1, keepdims=True) - shifts)).clip(0, 1)
+        self.fit_all()
+        beliefs = self.believe()
+        shifts = luck * np.tensordot(SHIFT_SIZES, (beliefs.kinds[priors.SHIFTS] * SIGNS).sum(1), 1)
+        rest = (rest + rest * (1 - rest) * (shifts.sum(1, keepdims=True) - shifts)).clip(0, 1)
 
-        success, lost = results[:, 0], np.isnan(results[:, 0])
-        logs = log_factors(luck, chances, success, forecasts, rest, saving)
-        for row in np.flatnonzero(~lost):
-            record.wealth[tasks[row]] += logs[row]
+        lost = np.isnan(results[:, 0])
+        strength = combined(e_values(record.wealth, record.thrift, self.pointers)) * record.live
+        risk = at_risk(beliefs, strength, int(record.live.sum()))
+        bets = success_bets(masks, chances, results[:, 0], forecasts, rest)
+        thrift = np.log(cost_bets(masks, chances, saving))
+        for task in np.unique(tasks):
+            rows, shares = (tasks == task) & ~lost, risk * portfolio(beliefs, task)
+            won = np.exp(np.log(bets[rows]).sum(0).clip(max=200))
+            record.wealth[task] += np.log1p((shares * (won - 1)).sum(0))
+            record.thrift[task] += thrift[rows].sum(0)
+        record.shifts += np.log(bets[~lost, 1:]).sum(0)
         record.drawn += (luck != 0)[~lost].sum(0)
-        record.broad += np.array([luck * (success[:, None] - rest), luck**2 * noise])[:, ~lost].sum(
-            1
-        )
         if lost.any():
             record.lost_luck += luck[lost].sum(0), (chances * (1 - chances))[lost].sum(0)
-            ends = [
-                log_factors(luck, chances, np.full(len(luck), end), forecasts, rest, saving)
-                for end in (0.0, 1.0)
-            ]
-            record.lost_wealth += np.minimum(*ends)[lost, MODEL : COST.start].min(1).sum(0)
-
-    def _shifts(self) -> Floats:
-        """Each lesson's likely shift in the log odds of every task, which the bets discount."""
-        score, information = self.record.broad
-        shrunk = score / (information + 6)
-        factor = np.exp((score * shrunk / 2).clip(max=30)) / np.sqrt(1 + information / 6)
-        return np.asarray(shrunk * factor / (factor + 5))
+            shares = np.array([risk * portfolio(beliefs, task) for task in tasks])
+            ends = [np.full(len(tasks), end) for end in (0.0, 1.0)]
+            won = [shares * (success_bets(masks, chances, e, forecasts, rest) - 1) for e in ends]
+            record.lost_wealth += np.log1p(np.sum(won, 2).min(0))[lost].sum(0)
 
     def _saving(self, work: Work, masks: Flags, luck: Floats, cost: Floats) -> Floats:
         """[trial, sign, lesson]. A saving must beat the lesson's tokens; harm must not be them."""
         slack = _NO_WORK * work.bill
-        own = 2 * np.maximum(self.record.token_price * self.tokens, self.token_costs)
-        allowed = np.array([np.zeros_like(own), own.clip(max=1e9)]) - SIGNS * slack
+        own = self.own_tokens()
+        allowed = np.array([-slack * np.ones_like(own), own + 2 * slack])
         extra = (cost - masks @ self.token_costs - work.mean)[:, None, None]
         extra = extra + luck[:, None] * (self.token_costs - allowed)
         scale = 1.3 * np.hypot(work.spread, work.bill * max(0.03, 0.4 / work.trials))
@@ -191,9 +202,8 @@ class Evidence:
         record, fits = self.record, self.fit_all()
         beliefs = self.believe()
         live = record.live
-        potent = beliefs.kinds[..., live].sum(-1)
-        record.kinds = (potent + 8 * priors.KINDS) / (live.sum() + 8)
-        record.reach = priors.learn_reach(beliefs, self.pointers, record.reach, live)
+        record.kinds = priors.learn_kinds(beliefs.fits[..., live], beliefs.idle[live])
+        record.reach = priors.learn_reach(beliefs, self.pointers, record.reach)
         record.odds = self.believe().odds.astype(np.float32)
         unmoved = sum(fit.model.posterior[0] * (1 - fit.model.chance.sum()).clip(0) for fit in fits)
         record.base = priors.learn_shares(np.asarray(unmoved), rates.BASE, 10)

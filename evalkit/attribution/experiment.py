@@ -4,9 +4,9 @@ from collections.abc import Collection, Sequence
 
 import numpy as np
 
-from evalkit.attribution import planner
 from evalkit.attribution.evidence import Evidence
 from evalkit.attribution.findings import Findings
+from evalkit.attribution.planner import Planner, within
 from evalkit.attribution.record import Record
 from evalkit.attribution.rounds import Round
 from evalkit.attribution.score import Score
@@ -57,13 +57,17 @@ class Experiment:
     ) -> Round:
         """At most `n` draws, and none when no question is open about the lessons in `only`."""
         findings, evidence = self._findings(), self._evidence
-        size = max(8, len(evidence.tasks) // 8, self.trials // planner.P["size"])
+        size = max(8, len(evidence.tasks) // 8, self.trials // 40)
         size = max(min(n, -(-size // concurrency) * concurrency), 0)
         wanted = np.array([only is None or name in only for name in evidence.column])
-        tasks, chances = planner.choose(findings, size, wanted, rng)
+        planner = Planner(findings, wanted, rng)
+        tasks = planner.tasks(size)
+        chances = np.empty((len(tasks), len(wanted)))
+        for task, count in zip(*np.unique(tasks, return_counts=True), strict=True):
+            chances[tasks == task] = planner.chances(task, count)
         if self._max_tokens is not None and evidence.tokens @ findings.live > self._max_tokens:
             priority = np.sqrt(findings.beliefs.chance[tasks].sum(1))
-            chances = planner.within(chances, evidence.tokens, self._max_tokens, priority)
+            chances = within(chances, evidence.tokens, self._max_tokens, priority)
         percents = (chances[:, [evidence.column[name] for name in self._loaded]] * 100).round()
         masks = rng.integers(100, size=percents.shape) < percents
         keys = tuple(evidence.tasks[task].key for task in tasks)

@@ -6,14 +6,14 @@ import numpy as np
 
 from evalkit.attribution.effects import mean_effect
 from evalkit.attribution.evidence import Evidence
-from evalkit.attribution.links import TOUCHES
 from evalkit.attribution.rounds import Flags, Floats
-from evalkit.attribution.wealth import COST, SIGNS, combined, discoveries, e_values
+from evalkit.attribution.wealth import SIGNS, combined, discoveries, e_values, somewhere
 
 # A lesson is negligible once the trials are this many times likelier without any effect than
 # with one that matters: [sign, 1]. Losing a helpful lesson is the worse mistake.
 CLEARED = np.array([0.03, 0.1])[:, None]
 SURE = 0.95
+_ELSEWHERE = 0.15  # the most tasks, not yet known, that a redundant lesson may be expected to move
 _MEAN_EFFECTS = np.array([1, 1.5, 2.2, 3.3])[:, None, None]  # that would matter, in margins
 _WIDE = 3.0  # standard errors, where an interval that is read again and again decides
 
@@ -31,41 +31,58 @@ class Findings:
         self.success = mean_effect(evidence.success, np.ones(len(self.fits)))
         self.work = evidence.work()
         gain, work = mean_effect(evidence.success, evidence.values), np.nan_to_num(self.work)
+        self.own_tokens = evidence.own_tokens()
+        # The part of a rise in cost that could be the lesson's tokens, beyond their known price.
+        self.unpriced: Floats = work[0].clip(0, self.own_tokens - evidence.token_costs)
         # [estimate/standard error, lesson] in dollars, before the lesson's own tokens
-        self.net: Floats = np.array([gain[0] - work[0], np.hypot(gain[1], work[1])])
+        self.net: Floats = np.array([gain[0] - work[0] + self.unpriced, np.hypot(gain[1], work[1])])
 
         luck, variance = record.lost_luck
         self.tied_to_losses: Flags = luck**2 > 6.5 * variance
-        self.parts = e_values(self._wealth(), evidence.pointers)
+        self.parts = e_values(self._wealth(), record.thrift, evidence.pointers)
+        # A lucky streak that the model has since explained away is no claim. Less is always valid.
+        self.parts[0] *= (self.beliefs.potent / 0.9).clip(max=1) ** 4
         self.strength = combined(self.parts) * self.live
         self.strength *= np.exp(record.lost_wealth * self.tied_to_losses)
         self.found, self.bar = discoveries(self.strength, max(int(self.live.sum()), 1))
         self.helps, self.harms, self.balanced = self._directions()
         self.settled = self.helps | self.harms | self.balanced
 
+        # Tasks that nearly always go missing, or have had more trials than any question needs.
+        self.given_up: Flags = record.lost >= 6 + 4 * self.counts
+        self.given_up |= self.counts >= max(500, 30_000 // len(self.fits))
+        hiding = [fit.model.wants_empty_trial or fit.model.hides_duplicates for fit in self.fits]
+        # Two lessons that act only together show in one trial of four, and no model expects it.
+        shared = (evidence.pointers > 0.08).sum(1) > 1
+        odd = [not fit.model.members and len(set(fit.model.success)) > 1 for fit in self.fits]
+        self.least = np.clip(400 // len(self.fits), 8, 16) * np.where(odd, 2, 1) + 5 * shared
+        self.unexplored: Flags = ((self.counts < self.least) | hiding) & ~self.given_up
+
+        self.work_factors = self._work_factors()
         self.doubt = self._doubt()
         self.passed: Flags = np.array([fit.model.success.any() for fit in self.fits])
-        self.touches: Flags = evidence.close >= TOUCHES
-        self.negligible = (self.doubt <= CLEARED).all((0, 1)) & self._explored()
-        self.negligible &= ~self.found.any(0) & (self.parts[2] < 3).all(0) & self.live
+        self.negligible = (self.doubt <= CLEARED).all((0, 1)) & ~self.tied_to_losses
+        self.may_change_work: Flags = (self.parts[1] >= 3) & ~self.found
+        self.negligible &= ~(self.found | self.may_change_work).any(0) & self.live
+        self.negligible &= not self.unexplored.any()
         self.unsettled: Flags = self.live & ~self.settled & ~self.negligible
 
         self.moved: dict[int, list[int]] = defaultdict(list)
         for t, fit in enumerate(self.fits):
             for j in fit.model.movers:
                 self.moved[j].append(t)
-        self.unclear: set[int] = set()  # tasks on which it is open how two lessons combine
+        self.unclear: dict[int, list[int]] = {}  # tasks on which it is open how two lessons combine
         self.half_known = np.zeros_like(self.live)  # redundant, unless it moves some other task
         self.redundant = self._redundant()
 
     def _wealth(self) -> Floats:
-        """What was won while a lesson that has gone decided a task counts only if it still holds."""
+        """What was won beside a lesson that has since gone counts only if it holds without it."""
         wealth = self.evidence.record.wealth
         outdated = [t for t, fit in enumerate(self.fits) if fit.outdated]
         if outdated:
             wealth = wealth.copy()
-            most = np.log(self.evidence.factors[outdated]).clip(min=0)[:, None]
-            wealth[outdated, : COST.start] = np.minimum(wealth[outdated, : COST.start], most)
+            most = np.log(self.evidence.factors[outdated]).clip(min=0)
+            wealth[outdated] = np.minimum(wealth[outdated], most)
         return wealth
 
     def _directions(self) -> tuple[Flags, Flags, Flags]:
@@ -76,8 +93,9 @@ class Findings:
         # What the model attributes to the lesson is far less noisy than the mean over all tasks.
         moves = (self.beliefs.chance * (SIGNS * self.evidence.success[:, :1]).clip(min=0)).T
         good, bad = (moves @ self.evidence.values).T / len(self.fits)
-        contrary = (self.strength[::-1] > 2) | (lead < -2.5 * error)
-        contrary |= np.array([bad + own[0] > good, good > bad]) & (self.parts.argmax(0) == 0)
+        by_task = (self.parts[0] > self.parts[1]) & (self.beliefs.chance.max(0) > 0.5)
+        contrary = self.found[::-1] | (lead < -2.5 * error)
+        contrary |= np.array([bad + own[0] > good, good > bad]) & by_task
         helps, harms = self.found & (~contrary | (lead > _WIDE * error))
         both = self.found.any(0) & ~helps & ~harms
         opposed = self.found.all(0) | (self.found[0] & (lead[0] < -_WIDE * error))
@@ -88,26 +106,21 @@ class Findings:
         )
 
     def _doubt(self) -> Floats:
-        """[some task/the mean, sign, lesson]: how well an effect that matters fits the trials."""
+        """[one task/the mean/one task's cost, sign, lesson]: how well a real effect would fit."""
         estimate, error = self.net[0], self.net[1] + 1e-9 * self.worth
         effect = _MEAN_EFFECTS * SIGNS * max(self.worth, 1e-12)
         log = (estimate * effect - effect**2 / 2) / (error**2 + 1e-300)
-        return np.array([self.beliefs.factor, np.exp(log.clip(-50, 50)).mean(0) / 3])
+        work = somewhere(self.work_factors, self.evidence.pointers)
+        return np.array([self.beliefs.factor, np.exp(log.clip(-50, 50)).mean(0) / 3, work / 3])
 
-    def _explored(self) -> Flags:
-        """Each task was tried enough to show a change in cost, and losses hide nothing."""
-        enough = (self.counts >= self.least_trials) | self.given_up
-        return np.asarray(~self.tied_to_losses & enough.all())
-
-    @property
-    def least_trials(self) -> int:
-        return 8 if any(fit.work.spread > 0.05 * fit.work.bill for fit in self.fits) else 4
-
-    @property
-    def given_up(self) -> Flags:
-        """Tasks that nearly always go missing, or have had more trials than any question needs."""
-        failing = self.evidence.record.lost >= 6 + 4 * self.counts
-        return np.asarray(failing | (self.counts >= max(500, 30_000 // len(self.fits))))
+    def _work_factors(self) -> Floats:
+        """[task, sign, lesson]: Bayes factors for a large fall, or rise, in the task's cost."""
+        evidence = self.evidence
+        bills = np.array([fit.work.bill for fit in self.fits])[:, None, None]
+        estimate, variance = evidence.cost[:, :1], evidence.cost[:, 1:] + (0.05 * bills) ** 2
+        beyond = -SIGNS * (estimate + evidence.token_costs) - (SIGNS < 0) * self.own_tokens
+        log = (beyond * 0.6 * bills - (0.6 * bills) ** 2 / 2) / (variance + 1e-300)
+        return np.where(bills > 0, np.exp(np.nan_to_num(log).clip(-30, 30)), 0)
 
     def matters(self, lesson: int, task: int, other: int, present: bool) -> float:
         """The chance that a lesson moves a task while another of its movers is present, or not."""
@@ -120,7 +133,7 @@ class Findings:
             for k in movers if len(movers) > 1 else ():
                 chances = fit.model.given[k][:, [j for j in movers if j != k]]
                 if ((chances > 1 - SURE) & (chances < SURE)).any():
-                    self.unclear.add(t)
+                    self.unclear[t] = movers
 
         lessons, chance = self.evidence.lessons, self.beliefs.chance[:, 0]
         first_to_go = sorted(
@@ -130,7 +143,7 @@ class Findings:
         redundant: dict[int, set[int]] = {}
         for j in first_to_go:
             stand_ins = [self._stand_ins(j, t) - redundant.keys() for t in self.moved[j]]
-            if not stand_ins or not all(stand_ins) or self.parts[2, 0, j] > 20:
+            if not stand_ins or not all(stand_ins) or self.parts[1, 0, j] > 20:
                 continue
             relied_on = [other for other, keepers in redundant.items() if j in keepers]
             if any(
@@ -139,11 +152,11 @@ class Findings:
                 for t in self.moved[other]
             ):
                 continue
-            if np.delete(chance[:, j], self.moved[j]).sum() > 1 - SURE:
+            if np.delete(chance[:, j], self.moved[j]).sum() > _ELSEWHERE:
                 self.half_known[j] = True
                 continue
             redundant[j] = set().union(*stand_ins)
-        for j, keepers in redundant.items():
+        for j in redundant:
             redundant[j] = set().union(*(self._stand_ins(j, t) for t in self.moved[j]))
             redundant[j] -= redundant.keys()
         return redundant

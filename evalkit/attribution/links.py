@@ -1,28 +1,34 @@
 """Which tasks a lesson seems to be about, before any trial."""
 
+from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Sequence
 
 import numpy as np
 
-from evalkit.attribution.rounds import Floats
+from evalkit.attribution.rounds import Flags, Floats
 from evalkit.attribution.specs import LessonSpec, TaskSpec
 from evalkit.homes.wording import Index
 
-TOUCHES = 0.1  # the closeness from which a task counts as being on a lesson's subject
 
-
-def closeness(lessons: Sequence[LessonSpec], tasks: Sequence[TaskSpec]) -> Floats:
-    """[task, lesson], from 0 to 1: TF-IDF cosine, or 1 where the task `covers` the lesson."""
+def closeness(lessons: Sequence[LessonSpec], tasks: Sequence[TaskSpec]) -> tuple[Floats, Flags]:
+    """[task, lesson]: TF-IDF cosine, or 1 by `covers`; and whether the task is on its subject."""
     index = Index([*(lesson.text for lesson in lessons), *(task.text for task in tasks)])
     column = {lesson.id: j for j, lesson in enumerate(lessons)}
-    close = np.zeros((len(tasks), len(lessons)))
+    close, shared = np.zeros((2, len(tasks), len(lessons)))
+    squares = np.full(len(index.terms), 1e-12)
+    for term, holders in sorted(index.holders.items()):
+        square, split = index.weight(term) ** 2, bisect_left(holders, len(lessons))
+        squares[holders] += square
+        if 0 < split < len(holders):
+            pairs = np.array(holders[split:])[:, None] - len(lessons), holders[:split]
+            close[pairs] += square
+            shared[pairs] += 1
+    close /= np.sqrt(np.outer(squares[len(lessons) :], squares[: len(lessons)]))
     for t, task in enumerate(tasks):
-        for j, cosine in index.search(task.text).items():
-            if j < len(lessons):
-                close[t, j] = cosine
         close[t, [column[name] for name in task.covers if name in column]] = 1
-    return close
+    # One word in common is often chance, and would let an untested rule be retired as inert.
+    return close, close >= np.where(shared > 1, 0.1, 0.25)
 
 
 def groups_of(tasks: Sequence[TaskSpec]) -> list[list[int]]:

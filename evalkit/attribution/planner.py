@@ -3,114 +3,127 @@
 import numpy as np
 
 from evalkit.attribution.findings import CLEARED, Findings
+from evalkit.attribution.priors import SHIFTS
 from evalkit.attribution.rounds import Flags, Floats, Ints
+from evalkit.attribution.wealth import FALSE_DISCOVERY_RATE
 
 SPARSE, EVEN, DENSE = 0.15, 0.5, 0.85
-P = dict(
-    c=2.0, decay=0.6, side=0.05, broad=1.0, clear=1.0, probe=0.6, boost=2.0, size=40, explore=0.0
-)
 
 
-def choose(
-    findings: Findings, count: int, wanted: Flags, rng: np.random.Generator
-) -> tuple[Ints, Floats]:
-    """Up to `count` tasks, with each lesson's chance of inclusion. None if no question is open."""
-    interest = _interest(findings, wanted)
-    gain = _gain(findings, interest, wanted)
-    if not gain.any():
-        return np.zeros(0, int), np.zeros((0, len(wanted)))
-    # A second trial of a task is planned without the first one's result, so it is worth less.
-    fading = 1 / (1 + np.arange(count) * P["decay"] / np.sqrt(1 + findings.counts[:, None] / 16))
-    offers = (gain * rng.uniform(0.95, 1.05, len(gain)))[:, None] * fading
-    best = np.argsort(-offers, axis=None)[:count]
-    tasks = rng.permutation(best[offers.flat[best] > 0] // count)
-    chances = np.empty((len(tasks), len(wanted)))
-    for task in np.unique(tasks):
-        rows = tasks == task
-        chances[rows] = _chances(findings, int(task), int(rows.sum()), interest[task], rng)
-    return tasks, chances * findings.live
+class Planner:
+    """Weighs the open questions on the `wanted` lessons. The weights were tuned by simulation."""
 
+    def __init__(self, findings: Findings, wanted: Flags, rng: np.random.Generator) -> None:
+        self.findings, self.evidence, self.rng = findings, findings.evidence, rng
+        self.wanted = wanted & findings.live
+        self.unsettled = findings.unsettled & wanted
+        chance = findings.beliefs.chance
+        self.leads = (chance.sum(1) @ self.unsettled).clip(max=1)  # that a task hides a verdict
 
-def _interest(findings: Findings, wanted: Flags) -> Floats:
-    """[task, sign, lesson]: the worth of one nat of evidence."""
-    chance = findings.beliefs.chance
-    unsettled = findings.unsettled & wanted
-    need = np.log(findings.bar / (findings.strength + 1e-9)).clip(1, 7)
-    # A likely lead takes trials to prove and an unlikely one few to dismiss.
-    leads = chance.sum((1, 2), keepdims=True, where=unsettled).clip(max=1)
-    interest = chance * unsettled * (1 + P["boost"] / need) / (P["c"] + leads * need)
-    unproven = (findings.doubt[0] > CLEARED) | findings.found.any(0)
-    interest *= np.where(unproven, 1, 0.1)
+        # The bar falls as claims are made, so evidence beyond where it will end up can wait.
+        claims = max(float(findings.beliefs.potent.sum(0) @ findings.live), 1)
+        bar = min(findings.bar, findings.live.sum() / FALSE_DISCOVERY_RATE / claims)
+        self.need = np.log((bar + 1e-9) / (findings.strength + 1e-9)).clip(0.5, 7)  # in nats
+        urgency: Floats = (
+            self.unsettled * ~findings.found * np.where(findings.strength.max(0) > bar, 0.03, 1)
+        )
+        self.interest = self._interest(urgency)
+        self.search = (self.interest * self.evidence.growth).sum((1, 2))
+        self.survey = self._survey(urgency)
 
-    # Which tasks a settled lesson moves matters less, and only while it is in real doubt.
-    doubtful = (chance > 0.15) & (chance < 0.95) & findings.settled
-    doubtful |= (chance < 0.95) & findings.half_known
-    return np.asarray(interest + P["side"] * chance * (doubtful & wanted))
+    def _interest(self, urgency: Floats) -> Floats:
+        """[task, sign, lesson]: the worth of a nat of evidence that the lesson moves the task."""
+        findings, chance = self.findings, self.findings.beliefs.chance
+        unproven = (findings.doubt[0] > CLEARED) | findings.found.any(0)
+        urgency = urgency * np.where(unproven, 1, 0.1) * (1 + 2.0 / self.need)
+        # A likely lead takes many trials to prove, and an unlikely one few to dismiss.
+        worth = urgency / (2.0 + self.leads[:, None, None] * self.need)
+        # Which tasks a settled lesson moves matters less, and only while it is in real doubt.
+        aside = np.where(findings.half_known, 0.2, 0.005 * (chance > 0.15) * findings.settled)
+        return np.asarray(chance * (worth + aside * (chance < 0.95) * self.wanted))
 
+    def _survey(self, urgency: Floats) -> Floats:
+        """[task]: the worth of a trial to every question but which lesson moves that task."""
+        findings, evidence, counts = self.findings, self.evidence, self.findings.counts
+        # Small effects on every task show best where the outcome is least sure.
+        likely = (findings.beliefs.kinds[SHIFTS].sum(0) * urgency).sum()
+        worth = (
+            (0.0005 + 0.02 * evidence.record.kinds[SHIFTS].sum())
+            * likely
+            * (4 * evidence.noise) ** 5
+        )
 
-def _gain(findings: Findings, interest: Floats, wanted: Flags) -> Floats:
-    evidence, counts = findings.evidence, findings.counts
-    unsettled = findings.unsettled & wanted
-    gain = (interest * evidence.growth).sum((1, 2))
+        # To bound a mean over all tasks, try those that add the most to its variance.
+        variance = evidence.success[:, 1] * evidence.values[:, None] ** 2
+        variance += np.nan_to_num(evidence.cost[:, 1])
+        vague = self.unsettled & ((findings.doubt[1] > CLEARED) | findings.found).any(0)
+        shares = variance[:, vague] / (variance[:, vague].sum(0) + 1e-300)
+        worth += 0.4 * 0.02 * shares.sum(1) / (counts + 1)
 
-    # Small effects on every task show best where the outcome is least sure.
-    broad = findings.parts[1].sum(0)
-    share = (1 + (broad[findings.live] > 4).sum()) / (10 + findings.live.sum())
-    likely = (share * broad / (1 - share + share * broad) * unsettled).sum()
-    gain += P["broad"] * likely * 0.02 * evidence.noise * (4 * evidence.noise) ** 2 / 6
+        suspect = self.unsettled & ((findings.doubt[2] > CLEARED) | findings.may_change_work)
+        odds = findings.work_factors * (evidence.pointers[:, None] + 1 / len(counts)) * suspect
+        worth += 0.03 * (odds / (60 + odds.sum(0))).sum((1, 2))
+        worth += 0.002 * (self.unsettled & findings.may_change_work).any()
 
-    # To bound a mean over all tasks, try those that add the most to its variance.
-    variance = evidence.success[:, 1] * evidence.values[:, None] ** 2
-    variance += np.nan_to_num(evidence.cost[:, 1])
-    vague = unsettled & ((findings.doubt[1] > CLEARED).any(0) | findings.found.any(0))
-    shares = variance[:, vague] / (variance[:, vague].sum(0) + 1e-300)
-    gain += P["clear"] * 0.02 * shares.sum(1) / (counts + 1)
+        for task, lessons in findings.unclear.items():
+            worth[task] += 0.005 * self.wanted[lessons].any()
+        return np.asarray(worth + 0.008 / (2 + counts) * findings.unexplored * self.wanted.any())
 
-    costly = unsettled & (findings.parts[2] >= 3)
-    leads = np.exp(evidence.record.wealth[:, -1][:, costly].clip(max=30), dtype=float)
-    gain += 0.05 * (leads / leads.sum(0)).sum(1)
+    def tasks(self, count: int) -> Ints:
+        """Up to `count`, with repeats, in random order. None if no question is open."""
+        findings = self.findings
+        # Each further trial of a task is planned blind, and may turn out not to have been needed.
+        extra, leads = np.arange(count), self.leads[:, None]
+        lasts = (self.interest * self.need).sum((1, 2)) / (self.search + 1e-300)
+        needed = (leads + (1 - leads) * 0.7**extra) / (
+            1 + (extra / (0.6 * lasts[:, None] + 1)) ** 3
+        )
+        offers = self.search[:, None] * needed + self.survey[:, None]
+        offers /= 1 + 0.1 * extra / np.sqrt(1 + findings.counts[:, None] / 16)
+        offers[findings.given_up | (self.search + self.survey < 1e-7)] = 0
 
-    for task in findings.unclear:
-        gain[task] += 0.005 * wanted[findings.fits[task].model.movers].any()
-    if (wanted & findings.live).any():
-        gain += 0.002 * (counts < findings.least_trials)
+        bills = np.array([fit.work.bill for fit in findings.fits])
+        price = np.where(bills > 0, bills / bills[bills > 0].mean(), 1) if (bills > 0).any() else 1
+        finished = (findings.counts + 1) / (findings.counts + 1 + self.evidence.record.lost)
+        offers *= (finished / (price + 0.5) * self.rng.uniform(0.95, 1.05, len(bills)))[:, None]
+        best = np.argsort(-offers, axis=None)[:count]
+        return self.rng.permutation(best[offers.flat[best] > 0] // max(count, 1))
 
-    bills = np.array([fit.work.bill for fit in findings.fits])
-    if bills.any():
-        typical = bills[bills > 0].mean()
-        gain /= np.where(bills > 0, bills / typical, 1) + 0.5
-    gain *= (counts + 1) / (counts + 1 + evidence.record.lost)
-    return np.where(findings.given_up | (gain < 1e-7), 0, gain)
+    def chances(self, task: int, count: int) -> Floats:
+        """[trial, lesson]: each lesson's chance of inclusion."""
+        findings, model = self.findings, self.findings.fits[task].model
+        worth = self.interest[task, :, None] * model.growth + 1e-300  # [sign, cell, lesson]
+        chances = np.full((count, worth.shape[-1]), EVEN)
+        rate = model.success.mean() if len(model.success) else 0.5
+        if not model.members and not (findings.unexplored[task] and len(model.success) > 6):
+            # Lean each lesson the way that would overturn the task's usual outcome.
+            lean = (worth[0, 0] - worth[1, 0]) / worth.sum((0, 1))
+            push = np.clip(1.2 - 2.4 * rate, -1, 1) * max(0, 1 - model.chance.sum() / 2)
+            share = self.search[task] / (self.search[task] + self.survey[task] + 1e-300)
+            chances += 0.4 * push * share * lean
+        if len(model.success) >= 8 and abs(rate - 0.5) > 0.5 - 0.1:
+            # Few lessons reveal duplicates that cover for each other; many, those that combine.
+            probes = self.rng.random(count) < 0.2
+            chances[probes] = self.rng.choice([SPARSE, DENSE], (probes.sum(), 1), p=[0.6, 0.4])
 
+        tried = len(model.success)
+        if tried <= 6 < tried + count and rate == 0:
+            chances[-1] = 1
 
-def _chances(
-    findings: Findings, task: int, count: int, interest: Floats, rng: np.random.Generator
-) -> Floats:
-    model = findings.fits[task].model
-    chances = np.repeat(_densities(findings, task, count, rng)[:, None], interest.shape[1], 1)
-
-    # A lesson that decides most tasks would hide the others half of the time.
-    strong = np.abs(findings.success[0]) - 2 * findings.success[1] > 0.12
-    chances[:, strong & findings.helps], chances[:, strong & findings.harms] = DENSE, SPARSE
-
-    by_cell = (interest[:, None] * model.growth).sum((0, 2)) + 1e-12
-    for i, j in enumerate(model.members):
-        chances[:, j] = EVEN
-        if findings.settled[j] and task not in findings.unclear and j in model.movers:
+        # A lesson that decides most tasks would hide the others half of the time.
+        strong = np.abs(findings.success[0]) - 2 * findings.success[1] > 0.12
+        chances[:, strong & findings.helps], chances[:, strong & findings.harms] = DENSE, SPARSE
+        # Favour the cells in which the open questions can be answered.
+        by_cell = worth.sum((0, 2))
+        for i, j in enumerate(model.members):
             present = by_cell @ (np.arange(len(by_cell)) >> i & 1) / by_cell.sum()
-            chances[:, j] = round(min(max(0.5 + 1.5 * (present - 0.5), SPARSE), DENSE), 2)
-    return chances
-
-
-def _densities(findings: Findings, task: int, count: int, rng: np.random.Generator) -> Floats:
-    """Half of the lessons, unless the task then nearly always passes, or nearly always fails.
-
-    Fewer reveal duplicates that cover for each other, and more reveal lessons that need each other.
-    """
-    model = findings.fits[task].model
-    if not 4 <= len(model.success) or 0.2 < model.success.mean() < 0.8:
-        return np.full(count, EVEN)
-    return rng.choice([SPARSE, EVEN, DENSE], count, p=[0.25, 0.55, 0.2])
+            tilt = 0 if task in findings.unclear and self.leads[task] < 0.5 else 1.5
+            chances[:, j] = np.clip(EVEN + tilt * (present - EVEN), SPARSE, DENSE)
+        if model.hides_duplicates:
+            chances[:] = SPARSE
+        elif model.wants_empty_trial and len(model.success) >= 3:
+            chances[0] = 0
+        return np.asarray(chances * findings.live)
 
 
 def within(chances: Floats, tokens: Floats, limit: int, priority: Floats) -> Floats:
@@ -118,11 +131,15 @@ def within(chances: Floats, tokens: Floats, limit: int, priority: Floats) -> Flo
 
     A mask is never drawn again to fit, since the bets rely on the stated chances.
     """
-    low, high = np.zeros((len(chances), 1)), np.full((len(chances), 1), 1e6)
-    for _ in range(30):
-        scale = np.sqrt((low + 1e-3) * high)
-        tried = np.minimum(chances, (scale * priority).clip(min=0.01))
+
+    def capped(log_scale: Floats) -> Floats:
+        return np.asarray(np.minimum(chances, (np.exp(log_scale) * priority).clip(0.01)).round(2))
+
+    low, high = np.full((len(chances), 1), -10.0), np.full((len(chances), 1), 20.0)
+    for _ in range(16):
+        middle = (low + high) / 2
+        tried = capped(middle)
         most = tried @ tokens + 3.5 * np.sqrt((tried * (1 - tried)) @ tokens**2)
         fits = (most <= limit)[:, None]
-        low, high = np.where(fits, scale, low), np.where(fits, high, scale)
-    return np.minimum(chances, (low * priority).clip(min=0.01))
+        low, high = np.where(fits, middle, low), np.where(fits, high, middle)
+    return capped(low)

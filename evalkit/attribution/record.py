@@ -12,28 +12,29 @@ from numpy.typing import NDArray
 from evalkit.attribution.priors import KINDS, REACH
 from evalkit.attribution.rates import BASE, MOVE
 from evalkit.attribution.rounds import Flags, Floats, Ints
-from evalkit.attribution.wealth import ACCOUNTS
 from evalkit.errors import InputError
 
-VERSION = 1
+VERSION = 3
 _INCLUDED = 128  # a draw is one byte: its chance in percent, plus this if the lesson was included
-_BY_LESSON = ("live", "drawn", "lost_luck", "lost_wealth", "broad", "wealth", "odds")
-_BY_TASK = ("lost", "wealth", "odds")
+_BY_LESSON = ("live", "drawn", "lost_luck", "lost_wealth", "shifts", "wealth", "thrift", "odds")
+_BY_TASK = ("lost", "wealth", "thrift", "odds")
 _PLAIN = ("rounds", "tuned_at", "token_price", "base", "move", "kinds", "reach")
 
 
 class Record:
-    """A lesson keeps its column after it leaves the home, since it explains the trials it was in."""
+    """A lesson keeps its column after it leaves the home, to explain the trials it was in."""
 
     def __init__(self, lessons: Sequence[str], tasks: Sequence[str]) -> None:
         self.lessons, self.tasks = list(lessons), list(tasks)
         width, height = len(lessons), len(tasks)
         self.draws = [np.zeros((0, width), np.uint8)] * height
         self.results: list[Floats] = [np.zeros((0, 2))] * height  # success and cost
-        self.wealth: Floats = np.zeros((height, ACCOUNTS, 2, width), np.float32)  # logs
+        # Log wealth, by task so that a stale task's part can go: from success, and from cost.
+        self.wealth: Floats = np.zeros((height, 2, width))
+        self.thrift: Floats = np.zeros((height, 3, 2, width), np.float32)
         self.live: Flags = np.zeros(width, bool)  # could be loaded in the last round
         self.drawn: Floats = np.zeros(width)
-        self.broad: Floats = np.zeros((2, width))  # score and information of a shift in log odds
+        self.shifts: Floats = np.zeros((3, 2, width))  # log Bayes factors of each size of shift
         self.rounds = 0
 
         self.lost: Floats = np.zeros(height)  # missing trials
@@ -44,7 +45,7 @@ class Record:
         self.tuned_at = 0
         self.odds: Floats = np.zeros((height, 2, width), np.float32)
         self.base, self.move, self.kinds, self.reach = BASE, MOVE, KINDS, REACH
-        self.token_price = np.inf  # the most that a token of memory seems to cost
+        self.token_price = 1.0  # the most that a token of memory seems to cost
 
     @property
     def counts(self) -> Ints:

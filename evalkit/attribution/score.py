@@ -37,7 +37,9 @@ class Score:
     @classmethod
     def from_dict(cls, data: Mapping[str, Any]) -> "Score":
         """The inverse of `dataclasses.asdict`, also after a trip through JSON."""
-        fields = {k: tuple(v) if isinstance(v, list) else v for k, v in data.items()}
+        fields: dict[str, Any] = {
+            k: tuple(v) if isinstance(v, list) else v for k, v in data.items()
+        }
         for name in ("contribution", "success", "cost"):
             fields[name] = data[name] and Estimate(**data[name])
         fields["moved"] = tuple(Move(**move) for move in data["moved"])

@@ -139,6 +139,22 @@ class TaskModel:
         return seen * self._move
 
     @cached_property
+    def _when_empty(self) -> Floats:
+        return self.success[~self.masks.any(1)]
+
+    @property
+    def wants_empty_trial(self) -> bool:
+        """It passes without its members. So it needs no lesson, or else any of many will do."""
+        empty = self._when_empty
+        return bool(self.rate[0] > 0.7 and len(empty) < 4 and not empty.any())
+
+    @property
+    def hides_duplicates(self) -> bool:
+        empty = self._when_empty
+        unexplained = len(empty) >= 4 and self.rate[0] > 0.3 and empty.mean() < 0.1
+        return bool(unexplained and len(self.success) < 150)
+
+    @cached_property
     def movers(self) -> list[int]:
         """The lessons that very likely move this task."""
         return [int(j) for j in np.flatnonzero(self.chance.max(0) > 0.9)]

@@ -3,6 +3,7 @@
 import numpy as np
 
 from evalkit.attribution.findings import CLEARED, SURE, Findings
+from evalkit.attribution.rounds import Floats
 from evalkit.attribution.score import Move, Score, Verdict
 from evalkit.stats.estimate import Estimate
 
@@ -16,12 +17,12 @@ def score_of(findings: Findings, j: int) -> Score:
     success, cost, contribution = _estimates(findings, j)
     effects = evidence.success[:, 0, j]
     moved = sorted(findings.moved[j], key=lambda t: -abs(effects[t])) if findings.settled[j] else []
-    touched = np.flatnonzero(findings.touches[:, j])
+    touched = np.flatnonzero(evidence.touches[:, j]).tolist()
     if verdict == "inert" and not findings.passed[touched].any():
         reason, dispensable = "no effect, but the tasks on its subject never pass", False
     else:
         dispensable = verdict in ("harms", "redundant", "inert")
-    partners = _partners(findings, j)
+    partners = _partners(findings, j) or [set()]
     return Score(
         lesson.id,
         verdict,
@@ -32,8 +33,8 @@ def score_of(findings: Findings, j: int) -> Score:
         moved=tuple(Move(evidence.tasks[t].id, float(effects[t])) for t in moved),
         touches=tuple(evidence.tasks[t].id for t in touched),
         redundant_with=tuple(ids[k] for k in sorted(findings.redundant.get(j, ()))),
-        needs=tuple(ids[k] for k in partners if findings.helps[j]),
-        overrides=tuple(ids[k] for k in partners if findings.harms[j]),
+        needs=tuple(ids[k] for k in sorted(set.intersection(*partners)) if findings.helps[j]),
+        overrides=tuple(ids[k] for k in sorted(set.union(*partners)) if findings.harms[j]),
         trials=int(evidence.record.drawn[j]),
         remaining=_remaining(findings, j) if findings.unsettled[j] else 0,
         retirable=dispensable and not lesson.pinned,
@@ -47,7 +48,7 @@ def _verdict(findings: Findings, j: int) -> tuple[Verdict, str]:
         return "redundant", "another lesson does its job"
     if findings.helps[j] or findings.harms[j]:
         sign = int(findings.harms[j])
-        by_cost = findings.parts[:2, sign, j].max() < min(findings.parts[2, sign, j], findings.bar)
+        by_cost = findings.parts[0, sign, j] < min(findings.parts[1, sign, j], findings.bar)
         reasons = ("raises success", "lowers success"), ("saves work", "causes more work")
         return "harms" if sign else "helps", reasons[int(by_cost)][sign]
     if findings.found[:, j].any():
@@ -58,7 +59,7 @@ def _verdict(findings: Findings, j: int) -> tuple[Verdict, str]:
         return "undecided", "every trial has failed"
     if not findings.negligible[j]:
         return "undecided", "too few trials"
-    if findings.touches[:, j].any():
+    if findings.evidence.touches[:, j].any():
         return "inert", "tasks touch its subject, and its effect is negligible"
     return "untested", "no task touches its subject"
 
@@ -71,33 +72,35 @@ def _estimates(findings: Findings, j: int) -> tuple[Estimate, Estimate | None, E
         return nothing, None if np.isnan(findings.work).all() else nothing, nothing
     if not evidence.record.drawn[j]:
         return Estimate(0.0, -1.0, 1.0), None, Estimate(0.0, -value, value)
-    success = _interval(*findings.success[:, j], limit=1)
+    success = _interval(findings.success[:, j], limit=1)
     if np.isnan(findings.work[0, j]):
         cost, own = None, 0.0
     else:
-        cost = _interval(*findings.work[:, j], shift=own)
+        cost = _interval(findings.work[:, j], shift=own)
     # Being negligible is itself a bound, and a tighter one when the estimate is off centre.
     limit = max(findings.worth, abs(findings.net[0, j])) if findings.negligible[j] else np.inf
-    return success, cost, _interval(*findings.net[:, j], limit=limit, shift=-own)
+    own += findings.unpriced[j]
+    return success, cost, _interval(findings.net[:, j], limit=limit, shift=-own)
 
 
-def _interval(estimate: float, error: float, limit: float = np.inf, shift: float = 0) -> Estimate:
+def _interval(effect: Floats, limit: float = np.inf, shift: float = 0) -> Estimate:
+    estimate, error = effect
     ends = np.clip([estimate, estimate - _Z * error, estimate + _Z * error], -limit, limit) + shift
     return Estimate(*ends.tolist())
 
 
-def _partners(findings: Findings, j: int) -> list[int]:
-    """The helpful lessons without which this one does nothing, on some task."""
-    return sorted(
+def _partners(findings: Findings, j: int) -> list[set[int]]:
+    """For each task that a lesson moves, the helpful lessons without which it does not."""
+    return [
         {
             k
-            for t in findings.moved[j]
             for k in findings.fits[t].model.movers
             if k != j
             and findings.helps[k]
             and findings.matters(j, t, k, False) < 1 - SURE < SURE < findings.matters(j, t, k, True)
         }
-    )
+        for t in findings.moved[j]
+    ]
 
 
 def _remaining(findings: Findings, j: int) -> int:
@@ -115,5 +118,5 @@ def _remaining(findings: Findings, j: int) -> int:
     room = max(abs(findings.worth - estimate), estimate, 1e-12) / 2.5
     total = findings.counts.sum()
     by_mean = total * ((error / room) ** 2 - 1) if total >= 2 * len(chance) else 0
-    least = (findings.least_trials - findings.counts[usable]).clip(min=0).sum()
+    least = (findings.least - findings.counts)[usable].clip(min=0).sum()
     return int(float(f"{max(by_task, min(by_mean, 1e6), least, 1):.2g}"))

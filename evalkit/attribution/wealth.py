@@ -7,73 +7,79 @@ wealth cannot grow on average, whatever the model and the choice of tasks. It is
 
 import numpy as np
 
+from evalkit.attribution.priors import SHIFTS, Beliefs
 from evalkit.attribution.rounds import Flags, Floats
 
-# The accounts kept for each task, sign and lesson. The first follows the task's model, and the
-# others stake a fixed share.
-STAKES = np.array([0.15, 0.3, 0.6, 0.12, 0.35, 0.8])
-ACCOUNTS = 1 + len(STAKES)
-MODEL, BROAD, COST = 0, slice(1, 4), slice(4, 7)
 SIGNS = np.array([1.0, -1.0])[:, None]
-SIGN_SHARES = np.array([0.62, 0.38])[:, None]
 FALSE_DISCOVERY_RATE = 0.05
+SHIFT_SIZES = np.array([0.32, 0.6, 1.2])  # in log odds
+_SHIFT_STAKES = SHIFT_SIZES[:, None, None] / 2
+_COST_STAKES = np.array([0.12, 0.35, 0.8])[:, None, None]
+_SIGN_SHARES = np.array([0.62, 0.38])[:, None]
+_COST_SHARE = 0.07
+_HOPELESS = 0.003  # below this chance of an effect stakes shrink, to leave wealth for new tasks
 
 
-def log_factors(
-    luck: Floats, chances: Floats, success: Floats, rates: Floats, rest: Floats, saving: Floats
+def _side(masks: Flags, chances: Floats) -> Floats:
+    """[trial, 1, sign, lesson]: the luck of each draw, which has mean 0 and lies within ±1."""
+    return SIGNS * ((masks - chances) / np.maximum(chances, 1 - chances))[:, None, None]
+
+
+def success_bets(
+    masks: Flags, chances: Floats, success: Floats, rates: Floats, rest: Floats
 ) -> Floats:
-    """[trial, account, sign, lesson]. No forecast for a lesson may depend on its own draw.
+    """[trial, bet, sign, lesson]: factors for "moves this task", then for each size of shift.
 
-    `rates` is [without/with, trial, sign, lesson], `rest` forecasts success from the other lessons,
-    and `saving` is [trial, sign, lesson], the fall in cost, from -1 to 1.
+    `rates` is [without/with, trial, sign, lesson], and `rest` forecasts success from the other
+    lessons. No forecast for a lesson may depend on its own draw.
     """
-    luck, chances, success = luck[:, None], chances[:, None], success[:, None, None]
     without, including = rates
-    expected = without + chances * (including - without)
+    expected = without + chances[:, None] * (including - without)
     stake = (including - without) / (expected * (1 - expected))
-    side = SIGNS * luck / np.maximum(chances, 1 - chances)
-    bets = np.empty((len(luck), ACCOUNTS, *without.shape[1:]), np.float32)
-    bets[:, MODEL] = stake * luck * (success - expected)
-    bets[:, BROAD] = (side * (success - rest[:, None]))[:, None]
-    bets[:, COST] = (side * saving)[:, None]
-    bets[:, 1:] *= STAKES[:, None, None]
-    return np.log1p(bets)
+    moves = stake * (masks - chances)[:, None] * (success[:, None, None] - expected)
+    shifts = _SHIFT_STAKES * _side(masks, chances) * (success[:, None] - rest)[:, None, None]
+    return 1 + np.concatenate([moves[:, None], shifts], 1)
 
 
-def somewhere(factors: Floats, prior: Floats) -> Floats:
-    """The log of the mean, over non-empty sets of tasks, of the product of their factors.
-
-    Tasks are the first axis, and each is in a set with its `prior` chance.
-    """
-    odds = prior / (1 - prior)
-    log_any = np.log1p(odds * factors).sum(0) + 1e-30
-    return np.asarray(_log_expm1(log_any) - _log_expm1(np.log1p(odds).sum(0)))
+def cost_bets(masks: Flags, chances: Floats, saving: Floats) -> Floats:
+    """[trial, bet, sign, lesson], from [trial, sign, lesson] falls in cost, scaled to ±1."""
+    return np.asarray(1 + _COST_STAKES * _side(masks, chances) * saving[:, None])
 
 
-def _log_expm1(x: Floats) -> Floats:
-    return np.asarray(x + np.log(-np.expm1(-x)))
+def at_risk(beliefs: Beliefs, strength: Floats, lessons: int) -> Floats:
+    """[sign, lesson]: the share of wealth to bet. A sure claim risks only what it has to spare."""
+    found, _ = discoveries(strength, lessons)
+    bar = lessons / FALSE_DISCOVERY_RATE / max(found.sum(), 1)
+    spare = np.where(found & (beliefs.potent > 0.9), 1 - bar / (strength + 1e-300), 1)
+    return np.asarray(spare.clip(0, 0.9999) / np.maximum(beliefs.potent, _HOPELESS))
 
 
-def e_values(wealth: Floats, pointers: Floats) -> Floats:
-    """[a few tasks/all tasks/cost, sign, lesson]: fixed mixtures of the accounts."""
-    tasks = len(wealth)
-    worded = (1.5 * pointers + 0.6 / tasks).clip(max=0.6)[:, None]
-    flat = np.full((tasks, 1, 1), min(0.5, 3 / tasks))
-    model, cost = np.exp(wealth[:, [MODEL, -1]].clip(-30, 60), dtype=float).swapaxes(0, 1)
-    few = 0.65 * _exp(somewhere(model, worded)) + 0.35 * _exp(somewhere(model, flat))
-    pooled = _exp(wealth.sum(0, dtype=float))
-    broad = np.tensordot([0.4, 0.45, 0.15], pooled[BROAD], 1)
-    costly = 0.2 * pooled[COST].sum(0) + 0.4 * _exp(somewhere(cost, (worded + flat) / 2))
-    return np.array([few, broad, costly])
+def portfolio(beliefs: Beliefs, task: int) -> Floats:
+    """[bet, sign, lesson]: the share of wealth on each bet, its chance if there is any effect."""
+    return np.concatenate([beliefs.chance[None, task], beliefs.kinds[SHIFTS]])
+
+
+def somewhere(factors: Floats, pointers: Floats) -> Floats:
+    """[sign, lesson]: the mean, over small sets of tasks, of the product of their factors."""
+    odds = (pointers + 1 / len(pointers))[:, None]
+    log_any = np.log1p(odds * factors).sum(0).clip(max=200)
+    return np.asarray(np.expm1(log_any) / np.expm1(np.log1p(odds).sum(0)))
+
+
+def e_values(success: Floats, cost: Floats, pointers: Floats) -> Floats:
+    """[success/cost, sign, lesson], from log wealth by task. Cost is a fixed mix of its bets."""
+    some_tasks = somewhere(_exp(cost[:, -1]), pointers)
+    all_tasks = _exp(cost.sum(0, dtype=float)).mean(0)
+    return np.array([_exp(success.sum(0, dtype=float)), 0.6 * all_tasks + 0.4 * some_tasks])
 
 
 def combined(parts: Floats) -> Floats:
     """[sign, lesson]: the e-values against "does no good" and "does no harm", by their shares."""
-    return np.tensordot([0.58, 0.34, 0.08], parts, 1) * SIGN_SHARES
+    return np.asarray(((1 - _COST_SHARE) * parts[0] + _COST_SHARE * parts[1]) * _SIGN_SHARES)
 
 
 def _exp(log: Floats) -> Floats:
-    return np.asarray(np.exp(log.clip(max=200)))
+    return np.asarray(np.exp(log.clip(-200, 200), dtype=float))
 
 
 def discoveries(evidence: Floats, lessons: int) -> tuple[Flags, float]:

@@ -1,0 +1,1 @@
+"""Lesson scoring on simulated worlds: `python -m benchmarks.attribution`."""

@@ -1,0 +1,104 @@
+"""Every method on one world, marked against the truth."""
+
+import numpy as np
+
+from benchmarks.attribution import others, ours
+from benchmarks.attribution.worlds import make_world
+
+BUDGETS = (100, 200, 400, 800, 1600, 3200)
+GRID = np.unique(np.geomspace(30, 1e6, 120).astype(int))  # of trials, for the plot
+NIGHTS = ours.NIGHT * np.arange(1, 31)
+PRUNED_BY_BUDGET = ("sparse", "broad", "duplicates")
+
+
+def _mark(looks, sign, matters, *, to_the_end=False):
+    """When 90% of what matters was rightly declared, and the share found and false over time."""
+    trials, found, false, hit = [0], [0.0], [0.0], None
+    ever = np.zeros((2, len(sign)), bool)
+    for count, declared in looks:
+        trials.append(count)
+        found.append((declared == sign)[matters].mean() if matters.any() else 0.0)
+        wrong = (declared != 0) & (declared != sign)
+        false.append(wrong.sum() / max((declared != 0).sum(), 1))
+        ever |= wrong, declared != 0
+        if hit is None and found[-1] >= 0.9:
+            hit = count
+        if not to_the_end and (found[-1] == 1 or (hit and count > 3 * hit)):
+            break
+
+    def at(values, counts):
+        return np.array(values)[np.searchsorted(trials, counts, "right") - 1]
+
+    return {
+        "hit": hit or trials[-1],
+        "reached": hit is not None,
+        "found": at(found, GRID),
+        "false by night": at(false, NIGHTS),
+        "ever false": ever[0].sum() / max(ever[1].sum(), 1),
+    }
+
+
+def _best_value(world, sign):
+    keep = sign > 0
+    for group in world.dead:
+        keep[sorted(group, key=world.token_costs.__getitem__)[1:]] = False
+    return world.value(keep)
+
+
+def _pruning(world, scores, sign, rng):
+    removed, trials = ours.prune(world, scores, rng)
+    keep = ours.without(world, removed)
+    needed, lost = (sign > 0).sum(), (~keep & (sign > 0)).sum()
+    for group in world.dead:  # one of each group is needed, and the rest are dead weight
+        needed -= len(group) - 1
+        lost -= min((~keep[group]).sum(), len(group) - 1)
+    return {
+        "helpful": needed,
+        "lost": lost,
+        "dead": len(keep) - needed,
+        "gone": len(removed) - lost,
+        "value": world.value(keep),
+        "trials": trials,
+    }
+
+
+def measure(kind, seed):
+    world, rng = make_world(kind, seed), np.random.default_rng([seed, 1])
+    success, work = world.truth()
+    sign = np.sign(success - work) * (np.abs(success - work) > 1e-9)
+    matters = np.abs(success - work) > world.least
+    budgets = BUDGETS if kind in PRUNED_BY_BUDGET else ()
+    run = ours.ablate(world, rng, 200 * len(world.tasks), (*budgets, 800))
+    methods = {"evalkit": _mark(run.looks, sign, matters, to_the_end=True)}
+    if matters.any() and kind != "large":
+        for name, method in others.METHODS.items():
+            methods[name] = _mark(method(world, rng), sign, matters)
+    world.shift[:] = 0
+
+    truths = success, work + world.token_costs, success - work - world.token_costs
+    covered = [
+        [
+            estimate.low <= truth[j] <= estimate.high
+            for estimate, truth in zip((s.success, s.cost, s.contribution), truths, strict=True)
+        ]
+        for budget in (800, None)
+        for j, s in enumerate(run.scores.get(budget, run.scores[None]).values())
+        if s.cost
+    ]
+    known = [
+        bool(s.cost) for b in (800, None) for s in run.scores.get(b, run.scores[None]).values()
+    ]
+    return {
+        "methods": methods,
+        "stopped": run.trials,
+        "open": sum(score.verdict == "undecided" for score in run.scores[None].values()),
+        "seconds": run.seconds,
+        "covered": np.array(covered),
+        "covered where it matters": np.array(covered)[np.tile(matters, 2)[known]],
+        "whole": world.value(np.ones(len(sign), bool)),
+        "best": _best_value(world, sign),
+        "pruned": {
+            budget: _pruning(world, run.scores.get(budget, run.scores[None]), sign, rng)
+            for budget in (*budgets, None)
+        },
+    }

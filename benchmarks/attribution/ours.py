@@ -1,0 +1,88 @@
+"""Runs evalkit's own experiment and prune check, with default settings, on a simulated world."""
+
+import time
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from evalkit.attribution.check import PruneCheck
+from evalkit.attribution.experiment import Experiment
+from evalkit.attribution.score import to_retire
+
+MARGIN, CONCURRENCY, NIGHT = 0.05, 8, 100
+SIGNS = {"helps": 1, "redundant": 1, "harms": -1}
+
+
+@dataclass
+class Run:
+    looks: list = field(default_factory=list)  # (trials, the sign declared for each lesson)
+    scores: dict = field(default_factory=dict)  # by budget, and under None at the end
+    trials: int = 0
+    seconds: float = 0.0  # of CPU, in planning and learning
+
+
+def experiment_on(world, **options):
+    return Experiment(world.lessons, world.tasks, margin=MARGIN, **options)
+
+
+def play(world, batch, rng):
+    masks = np.zeros((len(batch), len(world.lessons)), bool)
+    masks[:, [int(name[1:]) for name in batch.lessons]] = batch.masks
+    return batch.with_results(*world.run(np.array(batch.tasks, int), masks, rng))
+
+
+def ablate(world, rng, most, budgets=()):
+    """Read the scores after every round. A drifting agent runs in nights, from saved state."""
+    experiment, run = experiment_on(world), Run()
+    while run.trials < most:
+        end = min(budget for budget in (*budgets, most) if budget > run.trials)
+        if world.drift:
+            end = min(end, (run.trials // NIGHT + 1) * NIGHT)
+            if run.trials % NIGHT == 0:
+                world.new_night(rng)
+                experiment = experiment_on(world, state=experiment.state())
+        started = time.process_time()
+        batch = experiment.plan(end - run.trials, rng, concurrency=CONCURRENCY)
+        run.seconds += time.process_time() - started
+        if not len(batch):
+            break
+        batch, started = play(world, batch, rng), time.process_time()
+        experiment.learn(batch)
+        scores = run.scores[None] = experiment.scores()
+        run.seconds += time.process_time() - started
+        run.trials += len(batch)
+        run.looks.append((run.trials, np.array([SIGNS.get(s.verdict, 0) for s in scores.values()])))
+        if run.trials in budgets:
+            run.scores[run.trials] = scores
+    return run
+
+
+def without(world, ids):
+    return np.array([lesson.id not in ids for lesson in world.lessons])
+
+
+def check(world, scores, remove, rng, margin=MARGIN):
+    """The result of one prune check, and the trials that it bought."""
+    test, trials = PruneCheck(world.tasks, scores, remove, margin=margin, rng=rng), 0
+    while step := test.next():
+        tasks = np.array(step.tasks, int)
+        pruned, current = (
+            np.array(world.run(tasks, np.tile(without(world, ids), (len(tasks), 1)), rng))
+            for ids in (step.remove, ())
+        )
+        test.learn(*(pruned - current))
+        trials += 2 * len(tasks)
+    return test.result(), trials
+
+
+def prune(world, scores, rng):
+    """What `prune --apply --untested` would remove, and the trials that its checks would buy."""
+    remove = to_retire(scores.values()) + [s.id for s in scores.values() if s.verdict == "untested"]
+    spent = 0
+    while remove:
+        result, trials = check(world, scores, remove, rng)
+        spent += trials
+        if result.outcome != "failed":
+            return (remove if result.outcome == "passed" else []), spent
+        remove = [name for name in remove if name not in result.responsible]
+    return [], spent
