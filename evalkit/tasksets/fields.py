@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 from evalkit.files import digest
 from evalkit.tasksets.documents import Bare, as_json
-from evalkit.tasksets.sheets import SheetDate
+from evalkit.tasksets.sheets import SheetDate, SheetError
 from evalkit.tasksets.task import Task
 
 MAX_CHARACTERS = 4_000_000
@@ -73,6 +73,8 @@ def text_of(name: str, value: Any, *, indented: bool = False) -> str:
         value = "\n".join(f"- {text_of(name, point)}" for point in value)
     if isinstance(value, list | dict) or value is None:
         raise ValueError(f"{name} must be text; in YAML, quote a value that starts with [ or {{")
+    if isinstance(value, SheetError):
+        raise ValueError(f"{name} is the spreadsheet's error {value}; store the cell as text")
     text = str(value).lower() if isinstance(value, bool) else str(value)
     if len(text) > MAX_CHARACTERS:
         raise ValueError(f"{name} is longer than {MAX_CHARACTERS:,} characters")

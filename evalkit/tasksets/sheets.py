@@ -1,5 +1,6 @@
 """CSV, xlsx and Parquet as numbered rows of cells."""
 
+import bisect
 import csv
 import datetime
 import glob
@@ -21,10 +22,22 @@ Grid = Iterator[tuple[int, list[Any]]]
 _NUMBER_FORMAT = re.compile(
     r"(?P<thousands>#,##)?(?P<whole>0+)(?:\.(?P<places>0+))?(?P<percent>%?)"
 )
+_MONEY_FORMAT = re.compile(r"[^;]*?(?:[$€£¥][^;]*0\.(0+)|0\.(0+)[^;]*[$€£¥])")
+_TIME_FORMATS = {
+    "h:mm": "{0.hour}:{0:%M}",
+    "h:mm:ss": "{0.hour}:{0:%M:%S}",
+    "hh:mm": "{:%H:%M}",
+    "hh:mm:ss": "{:%H:%M:%S}",
+}
+_MERGED = re.compile(rb'<(?:\w+:)?mergeCell ref="([A-Z]+)(\d+):[A-Z]+(\d+)"')
 
 
 class SheetDate(str):
-    """A date in ISO form, from a cell that shows it in another. What was typed is lost."""
+    """A date or time in ISO form, from a cell that shows it in another. What was typed is lost."""
+
+
+class SheetError(str):
+    """Such as #NAME?, which is what typing `--force` into a cell leaves."""
 
 
 def separated(text: str, separator: str, path: Path, *, strict: bool = True) -> Grid:
@@ -48,11 +61,17 @@ def worksheets(path: Path) -> dict[str, list[tuple[int, list[Any]]]]:
 
     try:
         with path.open("rb") as stream, warnings.catch_warnings(action="ignore"):
-            if sum(member.file_size for member in zipfile.ZipFile(stream).infolist()) > MAX_BYTES:
+            archive = zipfile.ZipFile(stream)
+            if sum(member.file_size for member in archive.infolist()) > MAX_BYTES:
                 raise ValueError(f"it unpacks to more than {MAX_BYTES >> 20} MiB")
             book = openpyxl.load_workbook(stream, read_only=True, data_only=True)
             sheets = (sheet for sheet in book.worksheets if sheet.sheet_state == "visible")
-            return {sheet.title: list(_filled_rows(sheet)) for sheet in sheets}
+            return {
+                sheet.title: _unmerged(
+                    list(_filled_rows(sheet)), archive.read(sheet._worksheet_path)
+                )
+                for sheet in sheets
+            }
     except Exception as error:  # openpyxl passes on whatever its zip and XML readers raise
         raise InputError(f"cannot be read as a workbook: {error}", path) from None
 
@@ -65,8 +84,25 @@ def _filled_rows(sheet: Any) -> Grid:
             yield line, cells
 
 
+def _unmerged(rows: list[tuple[int, list[Any]]], xml: bytes) -> list[tuple[int, list[Any]]]:
+    """A cell that is merged down several rows holds for each. openpyxl's fast mode omits this."""
+    from openpyxl.utils import column_index_from_string
+
+    lines = [line for line, _ in rows]
+    for letters, first, last in _MERGED.findall(xml, max(0, xml.rfind(b"sheetData>"))):
+        column = column_index_from_string(letters.decode()) - 1
+        top, end = bisect.bisect_left(lines, int(first)), bisect.bisect(lines, int(last))
+        if top < end and lines[top] == int(first) and column < len(rows[top][1]):
+            for _, cells in rows[top + 1 : end]:
+                cells += [""] * (column + 1 - len(cells))
+                cells[column] = rows[top][1][column]
+    return rows
+
+
 def _shown(cell: Any) -> str:
     value = cell.value
+    if cell.data_type == "e":
+        return SheetError(value)
     if value is None or isinstance(value, str):
         return (value or "").replace("_x000D_", "\r").replace("\r\n", "\n")
     if isinstance(value, bool):
@@ -78,9 +114,15 @@ def _shown(cell: Any) -> str:
             if cell.number_format.replace("\\", "").startswith("yyyy-mm-dd")
             else SheetDate(text)
         )
+    if isinstance(value, datetime.time):
+        shown = _TIME_FORMATS.get(cell.number_format)
+        return shown.format(value) if shown else SheetDate(value)
     if not isinstance(value, int | float):
         return str(value)
-    if style := _NUMBER_FORMAT.fullmatch(cell.number_format):
+    money = _MONEY_FORMAT.match(cell.number_format)
+    if style := _NUMBER_FORMAT.fullmatch(
+        f"0.{money[1] or money[2]}" if money else cell.number_format
+    ):
         number, places = value * (100 if style["percent"] else 1), len(style["places"] or "")
         if abs(round(number, places) - number) < 1e-9:  # a format may pad, but not round
             width = len(style["whole"]) + (places + 1 if places else 0)

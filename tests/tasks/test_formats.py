@@ -14,6 +14,7 @@ from hypothesis import strategies as st
 from evalkit.errors import InputError
 from evalkit.plans.context import Context
 from evalkit.tasksets import documents
+from evalkit.tasksets.read import read_tasks
 from evalkit.workflows.freeze import freeze
 
 ROWS = [
@@ -240,3 +241,23 @@ def test_any_damaged_file_is_frozen_or_refused_cleanly(frozen, name, at, inserte
         assert frozen(name, content[:at] + inserted + content[at + cut :]).tasks >= 1
     except InputError as error:
         assert name in str(error)
+
+
+def test_a_workbook_is_read_as_it_shows(tmp_path):
+    book = openpyxl.Workbook()
+    sheet = book.active
+    sheet.append(["id", "prompt", "expected", "group", "value"])
+    answers = [(45.5, '"$"#,##0.00_);("$"#,##0.00)'), (datetime.time(9, 30), "h:mm"), (7, "000")]
+    for row, (answer, shown) in enumerate(answers, 2):
+        sheet.append([row, "Ask", answer, *(["shop", 1200] if row == 2 else [])])
+        sheet.cell(row, 3).number_format = shown
+    sheet["E2"].number_format = "#,##0.00 [$€-407]"
+    sheet.merge_cells("D2:D3")
+    book.save(path := tmp_path / "a.xlsx")
+    found = [(*t.expected, t.group, t.value) for t in read_tasks(path, root=tmp_path).tasks]
+    assert found == [("45.50", "shop", 1200), ("9:30", "shop", None), ("007", None, None)]
+
+    sheet["C4"] = "#NAME?"
+    book.save(path)
+    with pytest.raises(InputError, match=r"a.xlsx:4.*error #NAME\?"):
+        read_tasks(path, root=tmp_path)
