@@ -48,7 +48,8 @@ def find_blocks(lines: list[str], name: str = "") -> list[Block]:
     """Blocks in order, which between them cover every line that is not blank."""
     top = front_matter_end(lines)
     blocks = [Block("front", 0)] if top else []
-    source = "\n" * top + "\n".join(_as_markdown([x.rstrip() for x in lines[top:]], name))
+    body = [line.rstrip().replace("\xa0", " ") for line in lines[top:]]
+    source = "\n" * top + "\n".join(_as_markdown(body, name))
     in_body = False
     for token in _parser().parse(source):
         if token.map is None:
@@ -85,18 +86,17 @@ def _as_markdown(lines: list[str], name: str) -> list[str]:
         first = next(at for at, line in enumerate(lines) if COUNTERS.match(line))
         return [*_as_markdown(lines[:first], name), *map(_playbook_line, lines[first:])]
     standins = []
-    plain_text, plays = name.endswith(".txt"), base_name(name) == "plays.md"
+    plain_text, plays = name.lower().endswith(".txt"), base_name(name) == "plays.md"
     for before, line in zip(["", *lines], lines, strict=False):
         wrapped = len(before) > 60 and line[:1].islower() and before[-1] not in ".!?"
+        bare = plain_text and line[:1].isalnum() and not wrapped and not line.endswith(":")
         if any(form.match(line) for form in (IMPORT_LINE, LONE_TAG, SUMMARY, LINK_DEFINITION)):
             line = "***"
         elif line == "---" and (before.endswith((".", "!", "。")) or len(before) > 60):
             line = "***"  # a separator, not the underline of a heading
         elif bullet := _BULLET.match(line):
             line = "- " + line[bullet.end() :]  # CommonMark lets only "1." interrupt a paragraph
-        elif (plays and BOLD_FIELD.match(line)) or (
-            plain_text and line[:1].isalnum() and not wrapped and not line.endswith(":")
-        ):
+        elif bare or (plays and BOLD_FIELD.match(line)):
             line = "- " + line
         standins.append(line)
     return standins

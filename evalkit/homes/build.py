@@ -1,5 +1,6 @@
 """Make a Home from the bytes of its memory files."""
 
+import unicodedata
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import replace
@@ -45,7 +46,7 @@ def build_home(
 
 def lesson_id(wording: str, copy: int = 1) -> str:
     """Spaces do not count, since a re-wrap adds them to scripts that have none."""
-    return digest("".join(wording.split()), copy, length=8)
+    return digest("".join(unicodedata.normalize("NFC", wording).split()), copy, length=8)
 
 
 def _mirrors(files: Mapping[str, bytes]) -> dict[str, str]:

@@ -32,7 +32,7 @@ FIELD = re.compile(
 COUNTERS = re.compile(r"\[([A-Za-z][\w-]*[-_]\d+)\](?:\s+helpful=\d+\s+harmful=\d+\s*::)?(?=\s)")
 COMMENT = re.compile(r"<!--[^<>]*-->")
 _LINE_MARK = re.compile(
-    r"^[ \t]*(?:(?:[-*+•●▪]|\d{1,3}[.)]|#{1,6}|>)[ \t]+(?:\[[ xX]\] )?"
+    r"^[ \t\xa0]*(?:(?:[-*+•●▪]|\d{1,3}[.)]|#{1,6}|>)[ \t\xa0]+(?:\[[ xX]\] )?"
     r"|[・①-⑳]|\d{1,3}[\uff0e\uff09](?!\d))+",
     re.MULTILINE,
 )

@@ -239,3 +239,11 @@ def test_a_copy_is_followed_when_its_id_changes_hands():
     moved = home_of("- a\n- same\n- same\n- b\n")
     assert set(as_called_now([first, a, b, copy], moved)) == {first, a, b, copy}
     assert (copy_ids(both), copy_ids(second)) == ([copy], [])
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [("a.md", "-\xa0Café\xa0first.\n-\xa0Tea."), ("A.TXT", "Cafe\u0301 first.\nTea.")],
+)
+def test_text_as_other_programs_save_it_gives_the_same_ids(name, text):
+    assert list(home_of(text, name).by_id) == list(home_of("- Café first.\n- Tea.").by_id)
