@@ -4,7 +4,7 @@ import json
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, fields
 from datetime import datetime
-from typing import Any
+from typing import Any, NamedTuple
 
 from evalkit.store.database import Store
 from evalkit.store.trials import CURRENT_SUCCESS, FINGERPRINTS, Series
@@ -91,8 +91,13 @@ def pairs_of_every_home(
     )
 
 
-def trials_since(store: Store, moment: datetime) -> tuple[int, int]:
-    """How many were tried, and how many of those gave a result."""
-    query = "SELECT count(*), count(success) FROM tries WHERE started_at >= ?"
-    tried, graded = store.rows(query, [moment])[0] if store.exists else (0, 0)
-    return tried, graded
+class Tally(NamedTuple):
+    tried: int = 0
+    graded: int = 0
+    unpriced: int = 0
+
+
+def trials_since(store: Store, moment: datetime) -> Tally:
+    query = """SELECT count(*), count(success), count(*) - count(cost + grader_cost)
+        FROM tries WHERE started_at >= ?"""
+    return Tally(*store.remembered(query, moment)[0]) if store.exists else Tally()

@@ -5,6 +5,7 @@ import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import astuple, replace
+from functools import partial
 from typing import Literal
 
 import filelock
@@ -104,16 +105,18 @@ class _Night:
                 questions.ask(session, allowance.room(1.0))
             questions.watch_reserve(session, allowance.room(allowance.used + RESERVE_SHARE))
         verdicts, pruned = {}, None
-        if apply and self._prune().retire:
+        if apply and not questions.drift and self._prune().retire:
             verdicts, pruned = self._verdicts(), self._prune(apply=True)
         if not (pruned and pruned.applied):
-            self._ablate()
+            if not questions.drift:
+                self._ablate()
             if allowance.trials_left > 1:
                 with allowance.session() as session:
                     questions.ask(session, allowance.room(1.0))
             questions.look_for_drift()
-            verdicts = self._verdicts()
-        pruned = pruned or self._prune(apply=apply)
+            verdicts = {} if questions.drift else self._verdicts()
+        if not questions.drift:  # which sets the scores aside, once this night is stored
+            pruned = pruned or self._prune(apply=apply)
         headline = questions.home.comparison()
         with self._study.store.connect():
             night = with_news(self._record(headline, verdicts), self._earlier, questions, pruned)
@@ -121,7 +124,7 @@ class _Night:
         notes = list(allowance.notes)
         if not night.bought and not questions.home.settled:
             notes.append("The limits allow no pair of trials, so nothing was bought.")
-        return self._result(night, headline, pruned, notes)
+        return self._result(night, headline, pruned or self._prune(), notes)
 
     def look(self) -> NightlyResult:
         headline = self._questions.home.comparison()
@@ -133,17 +136,17 @@ class _Night:
     def _ablate(self) -> None:
         allowance = self._allowance
         if allowance.trials_left and allowance.budget.allows(1):
-            trials, dollars = allowance.trials_left, allowance.dollars_left
-            scored = ablate(self._project, trials=trials, budget=dollars, seed=self._seed)
-            allowance.budget.charge(scored.spent, is_trial=False)
+            allowance.lend(partial(ablate, self._project, seed=self._seed))
             self._questions.read_again()  # those trials may have met a new model
 
     def _prune(self, *, apply: bool = False) -> Prune:
-        allowance = self._allowance
-        trials, dollars = allowance.trials_left, allowance.dollars_left
-        pruned = prune(self._project, apply=apply, trials=trials, budget=dollars, seed=self._seed)
+        if apply:
+            pruned = self._allowance.lend(
+                partial(prune, self._project, apply=True, seed=self._seed)
+            )
+        else:
+            pruned = prune(self._project)
         assert isinstance(pruned, Prune)
-        allowance.budget.charge(pruned.spent, is_trial=False)
         return pruned
 
     def _verdicts(self) -> dict[str, str]:

@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import datetime
+from typing import Protocol, TypeVar
 
 from evalkit.errors import AgentUnavailable, InputError
 from evalkit.files import now
@@ -13,6 +14,14 @@ from evalkit.runner.budget import Budget
 from evalkit.store.nights import trials_since
 
 MOST_TRIALS = 200_000  # so that a night of nearly free trials still ends
+
+
+class _Spends(Protocol):
+    @property
+    def spent(self) -> float | None: ...
+
+
+Spending = TypeVar("Spending", bound=_Spends)
 
 
 class Allowance:
@@ -34,7 +43,7 @@ class Allowance:
 
     @property
     def bought(self) -> int:
-        return trials_since(self._study.store, self.began)[0]
+        return trials_since(self._study.store, self.began).tried
 
     @property
     def spent(self) -> float | None:
@@ -43,25 +52,25 @@ class Allowance:
     @property
     def used(self) -> float:
         """The share of the night that is gone."""
-        with self._study.store.connect():
-            return self.bought / max(1.0, self._size)
+        return self.bought / max(1.0, self._size)
 
     @property
     def trials_left(self) -> int:
         return max(0, self.cap - self.bought)
 
-    @property
-    def dollars_left(self) -> float | None:
-        return None if self.budget.limit is None else max(0.0, self.budget.remaining)
+    def lend(self, workflow: Callable[..., Spending]) -> Spending:
+        """Call a workflow with what is left, and take off what it spent or may have."""
+        budget, store = self.budget, self._study.store
+        dollars = None if budget.limit is None else max(0.0, budget.remaining)
+        before = trials_since(store, self.began)
+        result = workflow(trials=self.trials_left, budget=dollars)
+        budget.charge(result.spent, is_trial=False)
+        budget.lost += trials_since(store, self.began).unpriced - before.unpriced
+        return result
 
     def room(self, share: float) -> Callable[[], int]:
         """A count of the pairs that fit before `share` of the night is gone."""
-
-        def pairs() -> int:
-            with self._study.store.connect():
-                return int(min(max(share * self._size, 2), self.cap) - self.bought) // 2
-
-        return pairs
+        return lambda: int(min(max(share * self._size, 2), self.cap) - self.bought) // 2
 
     @contextmanager
     def session(self) -> Iterator[Session]:
@@ -70,7 +79,7 @@ class Allowance:
         with session:
             yield session
         if session.last_error:
-            if not trials_since(self._study.store, self.began)[1]:
+            if not trials_since(self._study.store, self.began).graded:
                 raise AgentUnavailable(f"No trial gave a result. {session.notes()[-1]}")
             self.notes[session.notes()[-1]] = None
 

@@ -13,7 +13,9 @@ from evalkit.workflows.prune import Prune
 _FOUND = {"harms": "harmful", "helps": "helpful", "redundant": "redundant", "inert": "inert"}
 
 
-def with_news(night: Night, earlier: Sequence[Night], questions: Questions, prune: Prune) -> Night:
+def with_news(
+    night: Night, earlier: Sequence[Night], questions: Questions, prune: Prune | None
+) -> Night:
     """`night` with its `changes`, `news` and `regression` filled in."""
     last = earlier[-1] if earlier else None
     changes = dict(_changes(night, last, questions)) if last else {}
@@ -22,7 +24,7 @@ def with_news(night: Night, earlier: Sequence[Night], questions: Questions, prun
     if last and last.verdict != night.verdict:
         news.append(f"The verdict went from {last.verdict} to {night.verdict}.")
     news += _lesson_news(night, last, questions)
-    if prune.applied and prune.retire:
+    if prune and prune.applied and prune.retire:
         news.append(f"Retired {count(len(prune.retire), 'lesson')}; `evalkit undo` takes it back.")
     if _overfitted(questions):
         news.append(
@@ -45,7 +47,7 @@ def _changes(night: Night, last: Night, questions: Questions) -> Iterator[tuple[
         yield "set", f"The set is now {night.set_name}. Unchanged tasks keep their evidence."
     if questions.drift:
         way = "rose" if questions.drift > 0 else "fell"
-        yield "drift", f"The home's effect {way} on its own, so older pairs are set aside."
+        yield "drift", f"The home's effect {way} on its own, so older trials are set aside."
 
 
 def _regressions(night: Night, earlier: Sequence[Night], questions: Questions) -> Iterator[str]:

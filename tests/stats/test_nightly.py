@@ -6,6 +6,7 @@ from dataclasses import replace
 import pytest
 
 from evalkit.errors import AgentUnavailable
+from evalkit.plans.scores import current_scores
 from evalkit.store.nights import read_nights
 from evalkit.workflows import nightly as module
 from evalkit.workflows.nightly import nightly
@@ -80,10 +81,27 @@ def test_a_new_model_starts_again_and_silent_drift_is_caught(tmp_path, server):
     def forget(number, handler, reply):
         reply["choices"][0]["message"]["content"] = "unknown"
 
+    assert current_scores(project).scores
     server.fault = forget
     third = nightly(project, trials=200)
     assert third.regression and third.verdict == "undecided"
     assert [night.changes for night in read_nights(project.store)] == [[], ["model"], ["drift"]]
+    scored = current_scores(project)
+    assert scored.stale and not (scored.scores or third.lesson_verdicts or third.prune.retire)
+    fourth = nightly(project, trials=200)
+    assert 0 < current_scores(project).trials <= third.bought + fourth.bought
+
+
+def test_trials_of_unknown_cost_count_across_the_parts_of_a_night(tmp_path):
+    source = """
+import random
+
+def solve(request):
+    random.seed(request.seed)
+    is_drawn = 0 < request.memory.count("vault") < 8
+    return {"output": f"vault{random.randrange(8)}x", "cost": None if is_drawn else 1}
+"""
+    assert 30 <= nightly(make_project(tmp_path, source=source), budget=40).bought <= 40
 
 
 def test_a_home_that_changes_every_night_still_gets_an_answer(tmp_path):
