@@ -10,6 +10,7 @@ from evalkit.tasksets.documents import format_of, read_document
 from evalkit.tasksets.tables import Row, column_name, read_table, rows_of
 
 _AGENTS_OWN = ("AgentTimeoutError", "NonZeroAgentExitCodeError")  # failures, not outages
+_PROVIDERS = ("Api", "UnknownApi", "NetworkConnection")  # how the names of its outages begin
 
 
 class Source(NamedTuple):
@@ -70,6 +71,8 @@ def _harbor(trial: dict[str, Any], path: Path) -> dict[str, Any]:
     fault = (trial.get("exception_info") or {}).get("exception_type")
     agent = trial.get("agent_info") or {}
     reward = rewards.get("reward", next(iter(rewards.values()), None))
+    if fault and fault.startswith(_PROVIDERS):
+        reward, rewards = None, {}  # Harbor grades the unfinished work all the same
     return {
         **{column_name(name): value for name, value in rewards.items()},
         "task": trial["task_name"],

@@ -40,16 +40,18 @@ class Trial(NamedTuple):
     success: float | None  # None is missing data
     cost: float | None
     error: str | None
+    agent: str  # with its model, where the rows name them
 
 
 def read_trials(
     sources: Sequence[Source], baseline: str, columns: Mapping[str, str], where: Mapping[str, str]
-) -> tuple[list[Trial], list[str]]:
-    """The trials, with the baseline's arm spelt as given, and notes for the user."""
+) -> list[Trial]:
+    """The trials, with the baseline's arm spelt as given."""
     rows = _selected(_distinct(sources), where)
     names = {role: _column(role, columns.get(role), rows) for role in USUAL_NAMES}
     arm = names["arm"] = _arm_column(names["arm"], baseline, rows)
-    mixed = [name for name in ("eval", "agent", "model") if _varies_within(arm, name, rows)]
+    several_evals = _varies_within(arm, "eval", rows) and names["task"] != "eval"
+    describing = [name for name in ("agent", "model") if name != arm]
     spellings = {baseline.strip().casefold(): baseline}
     trials = []
     for key, source, row in rows:
@@ -60,17 +62,14 @@ def read_trials(
             success, cost = _success(cells["success"]), _cost(cells["cost"])
         except ValueError as problem:
             raise InputError(str(problem), source.path, row.line) from None
-        task = f"{_cell(row, 'eval')}/{cells['task']}" if "eval" in mixed else cells["task"]
+        task = f"{_cell(row, 'eval')}/{cells['task']}" if several_evals else cells["task"]
         label = spellings.setdefault(cells["arm"].casefold(), cells["arm"])
         error = (_cell(row, "error") or "no result") if success is None else None
         group = cells["group"] or None
         read = task, label, group, success, cost, error
-        trials.append(Trial(digest(key, read), source.name, row.line, *read))
-    notes = [
-        f"The rows mix several values of `{name}`, which are pooled. To take one: --where {name}=…"
-        for name in mixed
-    ]
-    return trials, notes
+        agent = " ".join(_cell(row, name) for name in describing if name in row.cells)
+        trials.append(Trial(digest(key, read), source.name, row.line, *read, agent))
+    return trials
 
 
 Rows = list[tuple[str, Source, Row]]

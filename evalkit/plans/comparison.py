@@ -22,7 +22,7 @@ class ArmResult:
     cost_per_success: float | None
     trials: int
     errors: int  # missing data
-    stopped: int  # by a timeout, turn limit, overflow, crash or denied permission
+    stopped: int  # by a timeout, turn limit, overflow or crash; or refused a tool
 
 
 @dataclass(frozen=True)
@@ -161,12 +161,15 @@ def _caveats(stats: PairedResult, margin: float) -> Iterator[str]:
         yield f"About {count(stats.more_tasks, 'more task')}{repeats or ''} would settle it."
 
 
+def percent(rate: float | None) -> str:
+    return "unknown" if rate is None else f"{rate:.1%}"
+
+
 def _arm_row(arm: ArmResult) -> list[str]:
-    rate = "unknown" if arm.success is None else f"{arm.success:.1%}"
     each = "-" if arm.success == 0 else dollars(arm.cost_per_success)
     return [
         arm.name,
-        rate,
+        percent(arm.success),
         dollars(arm.cost),
         each,
         *map(str, (arm.trials, arm.errors, arm.stopped)),

@@ -23,7 +23,7 @@ from evalkit.plans.refresh import stale_replies
 from evalkit.plans.session import Session
 from evalkit.plans.study import Study
 from evalkit.runner.trial import Order
-from evalkit.stats.sample import PairedSample
+from evalkit.stats.sample import PairedSample, numbered
 from evalkit.store import trials
 from evalkit.tasksets.task import Task
 
@@ -65,14 +65,12 @@ class Pairs:
 
     def sample(self, blocks: Blocks, baseline: int = 0, other: int = 1) -> PairedSample:
         """Two of the arms, for the statistics. A pair that was cut short has a missing trial."""
-        groups: dict[object, int] = {}
-        keys = ((task.group or index) for index, task in enumerate(self.tasks))
         return PairedSample(
             task=blocks.task,
             success=blocks.success[:, [baseline, other]],
             cost=blocks.cost[:, [baseline, other]],
             value=np.array([self.study.value_of(task) for task in self.tasks], float),
-            group=np.array([groups.setdefault(key, len(groups)) for key in keys], np.int64),
+            group=numbered(task.group for task in self.tasks),
         )
 
     def comparison(

@@ -11,8 +11,9 @@ def latest_imports(store: Store) -> list[tuple[str, str, float | None, list[Any]
     """(source, baseline, value, rows) for the last import of each recent source, newest first."""
     if not store.exists:
         return []
-    rows_of = """SELECT id, file, line, task_id, arm, task_group, success, cost, error FROM imported
-        WHERE id IN (SELECT unnest(trials) FROM imports WHERE id = ?) ORDER BY started_at, id"""
+    rows_of = """SELECT id, file, line, task_id, arm, task_group, success, cost, error, agent
+        FROM imported WHERE id IN (SELECT unnest(trials) FROM imports WHERE id = ?)
+        ORDER BY started_at, id"""
     with store.connect():
         imports = store.rows(
             """SELECT source, baseline, value, id FROM imports

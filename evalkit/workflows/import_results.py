@@ -1,25 +1,46 @@
 """`evalkit import`: results made elsewhere, under the same statistics."""
 
+import math
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-import numpy as np
-
-from evalkit.display import count
+from evalkit.display import Block, Line, Table, count
 from evalkit.errors import InputError
 from evalkit.files import digest
 from evalkit.imported.sources import read_sources
 from evalkit.imported.trials import USUAL_NAMES, Trial, read_trials
-from evalkit.plans.comparison import Comparison, compared
+from evalkit.plans.comparison import Comparison, compared, percent
 from evalkit.plans.comparisons import Comparisons
 from evalkit.plans.context import Context
-from evalkit.stats.sample import PairedSample
 from evalkit.store.imports import latest_imports
 from evalkit.store.trials import stored_ids
+from evalkit.workflows.import_pairing import paired
 
-Tasks = Mapping[str, list[Trial]]
+_MOST_AGENTS = 20  # that get a line of their own
+
+
+@dataclass(frozen=True)
+class ImportResult(Comparisons):
+    by_agent: Mapping[str, tuple[Comparison, ...]] = field(default_factory=dict)
+
+    def blocks(self) -> Iterator[Block]:
+        yield from super().blocks()
+        if self.by_agent:
+            yield Line("\nThat pools several agents or models. Each alone:", "bold")
+            baseline = self.comparisons[0].arms[0].name
+            rows = [
+                [
+                    agent,
+                    each.arms[1].name,
+                    *(percent(arm.success) for arm in each.arms),
+                    each.verdict,
+                ]
+                for agent, found in self.by_agent.items()
+                for each in found
+            ]
+            yield Table(["agent", "arm", f"success in {baseline}", "in the arm", "verdict"], rows)
 
 
 def import_results(
@@ -29,7 +50,7 @@ def import_results(
     columns: Mapping[str, str] | None = None,
     where: Mapping[str, str] | None = None,
     value: float | None = None,
-) -> Comparisons:
+) -> ImportResult:
     """Compare each arm in `files` with `baseline`, and keep the rows in the `imported` table.
 
     Files are tables, Inspect logs, Harbor jobs or skill-creator benchmarks. `columns` names the
@@ -41,13 +62,23 @@ def import_results(
         raise InputError("Name a file or folder of results.")
     if unknown := set(columns) - set(USUAL_NAMES):
         raise InputError(f"`columns` takes {', '.join(USUAL_NAMES)}, not {min(unknown)!r}.")
-    if value is not None and not 0 < value < np.inf:
+    if value is not None and not 0 < value < math.inf:
         raise InputError("The value of a success must be above zero.")
     known = [*columns.values(), *where, *(name for names in USUAL_NAMES.values() for name in names)]
     sources = read_sources([Path(file).expanduser() for file in files], known)
-    trials, notes = read_trials(sources, baseline, columns, where)
+    trials = read_trials(sources, baseline, columns, where)
 
     comparisons = _compare_all(project, trials, baseline, value)
+    compared_arms = {baseline, *(each.arms[1].name for each in comparisons)}
+    if apart := {trial.arm for trial in trials} - compared_arms:
+        raise InputError(
+            f"The arms {baseline!r} and {min(apart)!r} share no task, or no agent on one."
+        )
+    agents, by_agent, notes = _grouped(trials, "agent"), {}, []
+    if 1 < len(agents) <= _MOST_AGENTS:
+        for agent in sorted(agents):
+            if found := _compare_all(project, agents[agent], baseline, value):
+                by_agent[agent] = found
     if comparisons[0].net is not None and value is None and not project.has_config:
         notes.append("A success counts as $1.00. Say what one is worth with --value.")
 
@@ -64,7 +95,7 @@ def import_results(
             store.add("imports", [record | {"id": key}])
     store.sync()
     notes.append(f"Read {count(len(trials), 'trial')}, of which {len(new):,} are new to the store.")
-    return Comparisons(comparisons, tuple(notes))
+    return ImportResult(comparisons, tuple(notes), by_agent=by_agent)
 
 
 def stored_imports(project: Context) -> Iterator[tuple[str, Comparisons]]:
@@ -77,40 +108,25 @@ def stored_imports(project: Context) -> Iterator[tuple[str, Comparisons]]:
 def _compare_all(
     project: Context, trials: list[Trial], baseline: str, value: float | None
 ) -> tuple[Comparison, ...]:
-    arms: dict[str, dict[str, list[Trial]]] = defaultdict(lambda: defaultdict(list))
-    for trial in trials:
-        arms[trial.arm][trial.task_id].append(trial)
-    base, config = arms.pop(baseline), project.config
-    for name, tasks in arms.items():
-        if base.keys().isdisjoint(tasks):
-            raise InputError(f"The arms {baseline!r} and {name!r} share no task.")
-    worth, alpha = value or config.value_per_success, 0.05 / len(arms)
-    return tuple(_compare(base, arms[name], worth, config.margin, alpha) for name in sorted(arms))
+    """One for each other arm that shares a task with the baseline."""
+    arms, config = _grouped(trials, "arm"), project.config
+    base, worth = arms.pop(baseline, []), value or config.value_per_success
+    found = (
+        _compare(base, arms[name], worth, config.margin, 0.05 / len(arms)) for name in sorted(arms)
+    )
+    return tuple(filter(None, found))
 
 
-def _compare(base: Tasks, other: Tasks, value: float, margin: float, alpha: float) -> Comparison:
-    ids = sorted(base.keys() & other.keys())
-    sizes = [max(len(base[task]), len(other[task])) for task in ids]
-    results = np.array(
-        [
-            [row for task, size in zip(ids, sizes, strict=True) for row in _spread(arm[task], size)]
-            for arm in (base, other)
-        ],
-        float,
-    )
-    numbers: dict[object, int] = {}
-    keys = (base[task][0].task_group or index for index, task in enumerate(ids))
-    sample = PairedSample(
-        task=np.repeat(np.arange(len(ids)), sizes),
-        success=results[..., 0].T,
-        cost=results[..., 1].T,
-        value=np.full(len(ids), value),
-        group=np.array([numbers.setdefault(key, len(numbers)) for key in keys]),
-    )
-    alone = len(base.keys() ^ other.keys())
-    notes = [f"Left out {count(alone, 'task')} that only one arm ran."] if alone else []
-    used = [[trial for task in ids for trial in arm[task]] for arm in (base, other)]
-    names = [arm[0].arm for arm in used]
+def _compare(
+    base: list[Trial], other: list[Trial], value: float, margin: float, alpha: float
+) -> Comparison | None:
+    sample, ids, used = paired(base, other, value)
+    if not ids:
+        return None
+    total = sum(map(len, used))
+    alone = len(base) + len(other) - total
+    notes = [f"Left out {count(alone, 'trial')} with no match in the other arm."] if alone else []
+    names = [base[0].arm, other[0].arm]
     result = compared(sample, names, ids, margin=margin, alpha=alpha, notes=notes)
     errors = [sum(trial.success is None for trial in arm) for arm in used]
     first, second = (
@@ -119,20 +135,11 @@ def _compare(base: Tasks, other: Tasks, value: float, margin: float, alpha: floa
     )
     # A note's second sentence is advice for trials that evalkit runs itself.
     facts = tuple(note.partition(". ")[0].removesuffix(".") + "." for note in result.notes)
-    total = sum(map(len, used))
     return replace(result, arms=(first, second), trials=total, errors=sum(errors), notes=facts)
 
 
-def _spread(trials: list[Trial], size: int) -> list[tuple[float | None, float | None]]:
-    """One arm's trials of a task as `size` rows, with the same means and share missing.
-
-    Another tool's repeats are not paired with each other, and need not be equal in number.
-    """
-    ended = [(trial.success, trial.cost) for trial in trials if trial.success is not None]
-    missing = -(-size * (len(trials) - len(ended)) // len(trials))
-    if not ended:
-        return [(None, None)] * size
-    costs = [cost for _, cost in ended if cost is not None]
-    cost = sum(costs) / len(costs) if 2 * len(costs) > len(ended) else None
-    success = sum(success for success, _ in ended) / len(ended)
-    return [(success, cost)] * (size - missing) + [(None, None)] * missing
+def _grouped(trials: list[Trial], name: str) -> dict[str, list[Trial]]:
+    groups = defaultdict(list)
+    for trial in trials:
+        groups[getattr(trial, name)].append(trial)
+    return groups

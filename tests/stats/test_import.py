@@ -57,7 +57,7 @@ def test_any_cell_is_a_sound_number_or_a_clear_error(success, cost):
     cells = {"task": "a", "success": success, "cost": cost}
     rows = [Row(7, cells | {"arm": arm}) for arm in ("none", "home")]
     try:
-        [trial, _], _ = read_trials([Source(Path("r.csv"), "r", rows)], "none", {}, {})
+        [trial, _] = read_trials([Source(Path("r.csv"), "r", rows)], "none", {}, {})
     except InputError as error:
         assert str(error).startswith("r.csv:7: ")
     else:
@@ -82,7 +82,7 @@ def test_rates_are_means_of_task_means_and_blanks_are_missing(tmp_path):
     [found] = imported(tmp_path, "task,arm,success\n" + rows)
     assert rates(found) == pytest.approx([1 / 3, 1])
     assert (found.tasks, found.trials, found.errors, found.cost) == (2, 7, 1, None)
-    assert "Left out 1 task that only one arm ran." in found.notes
+    assert "Left out 1 trial with no match in the other arm." in found.notes
 
 
 def test_options_name_columns_and_filter_rows(tmp_path):
@@ -177,3 +177,28 @@ def test_skill_creator_benchmarks(tmp_path):
         0,
         0.75,
     ]
+
+
+def test_a_rate_limit_that_harbor_scored_zero_is_missing(tmp_path):
+    for job, fault in (("bare", None), ("full", "ApiRateLimitError")):
+        for number, info in enumerate([None, fault and {"exception_type": fault}]):
+            graded = {"rewards": {"reward": 0 if info else 1}}
+            trial = {"task_name": f"t{number}", "verifier_result": graded, "exception_info": info}
+            (folder := tmp_path / job / str(number)).mkdir(parents=True)
+            (folder / "result.json").write_text(json.dumps(trial))
+    [found] = imported(tmp_path, None, "bare", "full", baseline="bare")
+    assert (rates(found), found.errors) == ([1, 1], 1)
+
+
+def test_an_arm_gains_nothing_from_having_more_of_the_better_agent(tmp_path):
+    mix = [("none", "weak", 0)] * 3 + [("home", "strong", 1)] * 3
+    mix += [("none", "strong", 1), ("home", "weak", 0)]
+    lines = [f"t{n},{arm},{agent},{passed}" for n in range(30) for arm, agent, passed in mix]
+    (tmp_path / "r.csv").write_text("\n".join(["task,arm,agent,success", *lines]))
+    result = import_results(Context(tmp_path), tmp_path / "r.csv", baseline="none")
+    assert (result.comparisons[0].tasks, result.comparisons[0].success.estimate) == (30, 0)
+    alone = {agent: rates(found) for agent, [found] in result.by_agent.items()}
+    assert alone == {"strong": [1, 1], "weak": [0, 0]}
+    assert "strong" in str(result)
+    [(_, kept)] = stored_imports(Context(tmp_path))
+    assert kept.comparisons[0].stats == result.comparisons[0].stats
