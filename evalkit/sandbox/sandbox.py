@@ -35,6 +35,7 @@ class Sandbox:
         self._root = root  # the project's folder
         self._hidden = list(hidden)
         self._covered = [root] if root else []
+        self._granted = [(root or Path.cwd()) / Path(path).expanduser() for path in settings.read]
         self._known: dict[tuple[Path, ...], Rules] = {}
         self._withheld: dict[Path, Sequence[Path]] = {}
 
@@ -110,7 +111,7 @@ class Sandbox:
         elif self.kind != "none":
             rules = self._rules(tuple(read)).copy()
             rules.add(workspace.parent, "hide")  # the other trials
-            for path in {*hide, *self._withheld.get(workspace, ())}.difference(read):
+            for path in {*hide, *self._withheld.get(workspace, ())}.difference(read, self._granted):
                 rules.add(path, "hide")
             for path in (workspace, scratch, *write):
                 rules.add(path, "write")
@@ -137,18 +138,16 @@ class Sandbox:
         if read in self._known:
             return self._known[read]
         rules = self._known[read] = Rules()
-        root = self._root or Path.cwd()
         hidden = {Path(os.path.realpath(path)) for path in self._hidden}
         hidden |= {git for path in (*hidden, *self._covered) for git in _histories(path)}
         for path in self._covered:
             rules.add(path, "hide")
         for path in access.tool_paths(self.environment):
             rules.add(path, "read")
-        granted = [root / Path(path).expanduser() for path in self.settings.read]
         needed = [need for program in read for need in access.program_paths(program)]
-        for path in (*granted, *needed):
+        for path in (*self._granted, *needed):
             real = Path(os.path.realpath(path))
-            if path in granted or real.suffix in _SCRIPTS or hidden.isdisjoint(real.parents):
+            if path in self._granted or real.suffix in _SCRIPTS or hidden.isdisjoint(real.parents):
                 rules.add(path, "read")
         for path in (*access.covered_folders(), *hidden):
             rules.add(path, "hide")

@@ -64,7 +64,7 @@ def worksheets(path: Path) -> dict[str, list[tuple[int, list[Any]]]]:
             archive = zipfile.ZipFile(stream)
             if sum(member.file_size for member in archive.infolist()) > MAX_BYTES:
                 raise ValueError(f"it unpacks to more than {MAX_BYTES >> 20} MiB")
-            book = openpyxl.load_workbook(stream, read_only=True, data_only=True)
+            book: Any = openpyxl.load_workbook(stream, read_only=True, data_only=True)
             sheets = (sheet for sheet in book.worksheets if sheet.sheet_state == "visible")
             return {
                 sheet.title: _unmerged(

@@ -164,6 +164,13 @@ def test_results_from_before_the_project_are_the_repositorys_own(tmp_path):
     assert trials(tmp_path, task, acting("", task), private=private)[0][1].success
 
 
+@pytest.mark.parametrize("read", [(), (".env",)])
+def test_a_check_reads_the_projects_keys_only_if_they_are_granted(tmp_path, read):
+    write(tmp_path, {".env": "KEY=dummy"})
+    task = Task("t", "", check='cd "$EVALKIT_PROJECT" && grep KEY .env')
+    assert trials(tmp_path, task, acting("", task), read=read)[0][1].success == bool(read)
+
+
 def test_a_skills_script_can_be_run(tmp_path):
     task = Task("t", "", check=".claude/skills/a/run")
     memory = {".claude/skills/a/run": b"#!/bin/sh\ntrue"}
