@@ -131,6 +131,11 @@ def excerpt(text: str, width: int = 80) -> str:
     return line if len(line) <= width else line[: width - 1].rstrip() + "…"
 
 
+def diff_lines(diff: str) -> list[Line]:
+    styles = {"+": "green", "-": "red", "@": "dim"}
+    return [Line(line, styles.get(line[:1], "")) for line in diff.splitlines()]
+
+
 def _for_terminal(block: Block) -> Any:
     import rich.box
     import rich.table

@@ -17,6 +17,7 @@ from evalkit.attribution.rounds import Round
 from evalkit.attribution.specs import LessonSpec, TaskSpec
 from evalkit.errors import InputError
 from evalkit.files import digest, write_atomically
+from evalkit.homes.copies import as_called_now, copy_ids
 from evalkit.plans.probes import read_probes
 from evalkit.plans.scores import Scored
 from evalkit.plans.study import Study
@@ -35,7 +36,9 @@ class Evidence:
 
     def __init__(self, study: Study) -> None:
         self.study = study
-        self.lesson_ids = cache(lambda snapshot: stored.lesson_ids(study.store, snapshot))
+        self.lesson_ids = cache(
+            lambda snapshot: as_called_now(stored.lesson_ids(study.store, snapshot), study.home)
+        )
         self.fingerprints = study.fingerprints(study.tasks)
         with study.store.connect():
             self.series = study.series()
@@ -170,7 +173,7 @@ class Evidence:
 
     def _mark(self, cursor: str) -> str:
         history = stored.history_mark(self.study.store, self.series.agent, cursor)
-        return digest(__version__, history, vars(self.tariff))
+        return digest(__version__, history, vars(self.tariff), copy_ids(self.study.home))
 
 
 def task_specs(study: Study) -> list[TaskSpec]:

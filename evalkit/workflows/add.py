@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from evalkit.display import Block, Line, Result, excerpt
+from evalkit.display import Block, Line, Result, diff_lines, excerpt
 from evalkit.errors import InputError
 from evalkit.homes.edits import diff
 from evalkit.homes.entering import NewLesson
@@ -56,7 +56,7 @@ class Added(Result):
     def blocks(self) -> Iterator[Block]:
         if self.test:
             yield from self.test.blocks()
-        yield from self.diff.splitlines()
+        yield from diff_lines(self.diff)
         style = "bold red" if self.outcome in _SAID_NO else "bold"
         name = f" {self.id}" if self.id and not self.other else ""
         yield Line(f"{self.outcome.capitalize()}{name}: {self.reason}.", style)

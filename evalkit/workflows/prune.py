@@ -5,7 +5,18 @@ from dataclasses import dataclass, field, replace
 from datetime import date
 
 from evalkit.attribution.check import CheckResult
-from evalkit.display import Block, Line, Result, Table, count, dollars, excerpt, plain, points
+from evalkit.display import (
+    Block,
+    Line,
+    Result,
+    Table,
+    count,
+    diff_lines,
+    dollars,
+    excerpt,
+    plain,
+    points,
+)
 from evalkit.errors import InputError
 from evalkit.homes.edits import diff
 from evalkit.homes.home import Home
@@ -22,8 +33,6 @@ from evalkit.plans.tariff import Tariff
 from evalkit.plans.upkeep import retrievals
 from evalkit.store.trials import kept_by_checks
 from evalkit.workflows.prune_check import Checked, Checker
-
-_DIFF_STYLES = {"+": "green", "-": "red", "@": "dim"}
 
 
 @dataclass(frozen=True)
@@ -62,8 +71,7 @@ class Prune(Result):
         if self.updates:
             marked = count(len({change.id for change in self.updates}), "lesson")
             yield f"New status or last-used date: {marked}."
-        for line in self.diff.splitlines():
-            yield Line(line, _DIFF_STYLES.get(line[:1], ""))
+        yield from diff_lines(self.diff)
         if self.retire:
             saved = self.dollars_saved
             money = "" if saved is None else f", or {dollars(saved * 1000)} a thousand requests"

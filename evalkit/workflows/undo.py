@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from evalkit.display import Block, Line, Result, count
+from evalkit.display import Block, Line, Result, count, diff_lines
 from evalkit.homes.edits import diff
 from evalkit.lifecycle.ledger import Change
 from evalkit.lifecycle.undo import find_entry, take_back, without
@@ -24,7 +24,7 @@ class Undone(Result):
         return self.changes
 
     def blocks(self) -> Iterator[Block]:
-        yield from self.diff.splitlines()
+        yield from diff_lines(self.diff)
         lessons = count(len({change.id for change in self.changes}), "lesson")
         verb = "Took back" if self.applied else "Would take back"
         yield Line(f"{verb} {self.action} {self.undone} ({lessons}).", "bold")

@@ -148,3 +148,14 @@ def test_a_recalled_lesson_counts_as_used_and_the_home_is_not_written(tmp_path):
     assert recall(project, "forms for chefs").lessons
     assert not audit(project).findings
     assert [path.name for path in (tmp_path / "home").iterdir()] == ["ICP.md"]
+
+
+def test_a_copy_keeps_its_own_score_when_the_first_is_retired(tmp_path):
+    wrong = "The anvil is kept in attic."  # the agent believes the last line on a subject
+    project = make_project(tmp_path, lessons=(wrong, *FACTS[:2], wrong), tasks=lookup_tasks()[:6])
+    ablate(project, trials=600)
+    first, *_, last = project.load_home().by_id
+    assert [f.id for f in audit(project).findings if f.kind == "harmful"] == [last]
+    retire_by_hand = ["prune", first, "--reason", "a copy", "--apply"]
+    assert cli(tmp_path, *retire_by_hand).code == 0
+    assert [f.id for f in audit(project).findings if f.kind == "harmful"] == [first]
