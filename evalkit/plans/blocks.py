@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-_BY_BLOCK = ("task", "repeat", "opener", "number")
+_BY_BLOCK = ("task", "repeat", "opener", "number", "seed")
 
 
 @dataclass(frozen=True)
@@ -18,6 +18,7 @@ class Blocks:
     repeat: NDArray[np.int64]
     opener: NDArray[np.int64]  # the run that planned the block; its id in hexadecimal
     number: NDArray[np.int64]
+    seed: NDArray[np.int64]
     started: NDArray[np.float64]  # seconds since 1970, of each trial; NaN where none was launched
     success: NDArray[np.float64]  # NaN where missing
     cost: NDArray[np.float64]  # NaN where unknown

@@ -169,9 +169,11 @@ class Pairs:
         shuffler, launched = random.Random(session.seed), stored.launched
         for task, repeat in cells:
             row = begun.get((task, repeat))
-            block = session.new_block() if row is None else stored.block_id(row)
-            salt = digest(session.seed, self._plan, self.tasks[task].id, repeat, length=8)
-            seed = int(salt, 16) >> 1
+            if row is None:
+                salt = digest(session.seed, self._plan, self.tasks[task].id, repeat, length=8)
+                block, seed = session.new_block(), int(salt, 16) >> 1
+            else:
+                block, seed = stored.block_id(row), int(stored.seed[row])
             orders = [
                 self._order(task, repeat, arm, block, seed, row is not None and launched[row, arm])
                 for arm in range(len(self.arms))

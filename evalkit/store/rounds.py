@@ -5,13 +5,10 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from evalkit.store.database import Store
-from evalkit.store.trials import CURRENT_SUCCESS, FINGERPRINTS, Series
+from evalkit.store.trials import CURRENT_SUCCESS, DRIFT, FINGERPRINTS, Series
 
 _PAGE = 500  # rounds
 _TRAINING_REPEATS = 4  # further repeats of one selection tell the planner little
-# Once `nightly` has found drift, earlier trials describe a model that is gone.
-_DRIFT = """(SELECT make_timestamp((coalesce(max(since), 0) * 1e6)::BIGINT)
-    FROM nights WHERE agent = $agent)"""
 _RESULT = f"""{{
     'repeat': repeat, 'task_hash': task_hash, 'success': {CURRENT_SUCCESS}, 'cost': cost,
     'input': input_tokens, 'output': output_tokens,
@@ -30,7 +27,7 @@ def drawn_rounds(
     """A page of `ablate`'s rounds, each with the `results` of the draws that were launched."""
     return store.records(
         f"""WITH page AS MATERIALIZED (
-            FROM rounds WHERE agent = $agent AND started_at > greatest($after::TIMESTAMP, {_DRIFT})
+            FROM rounds WHERE agent = $agent AND started_at > greatest($after::TIMESTAMP, {DRIFT})
             ORDER BY started_at {"DESC LIMIT 1" if only_last else f"LIMIT {_PAGE}"}
         ), landed AS (
             SELECT block AS id, list({_RESULT}) AS results
@@ -54,7 +51,7 @@ def fixed_rounds(
             list({_RESULT} ORDER BY started_at, id) AS results
         FROM tries JOIN {FINGERPRINTS} USING (task_hash)
         WHERE agent = $agent AND lineup IS NOT NULL
-            AND started_at > greatest($after::TIMESTAMP, {_DRIFT})
+            AND started_at > greatest($after::TIMESTAMP, {DRIFT})
             AND repeat < {_TRAINING_REPEATS} AND plan <> 'check' AND success IS NOT NULL
             AND (snapshot IS NOT NULL OR arm = 'none')
         GROUP BY run, snapshot, mask ORDER BY max(started_at)""",
@@ -72,7 +69,7 @@ def history_mark(store: Store, agent: str, until: str) -> list[int]:
     """Changes when anything up to `until` has been regraded, repriced, added, lost or set aside."""
     [row] = store.rows(
         f"""SELECT (SELECT count(*) FROM regrades), (SELECT count(*) FROM reprices), count(*),
-            epoch_us({_DRIFT})
+            epoch_us({DRIFT})
         FROM rounds WHERE agent = $agent AND started_at <= $until::TIMESTAMP""",
         {"agent": agent, "until": until},
     )
@@ -88,7 +85,7 @@ def drawn_trials(store: Store, series: Series, fingerprints: Mapping[str, str]) 
     """How many of `ablate`'s trials still count, and how many are stale."""
     [(valid, total)] = store.rows(
         f"""SELECT count(fingerprint) FILTER (agent = $agent AND coalesce(model = $model, true)
-                AND coalesce(grader = fingerprint, true) AND started_at > {_DRIFT}), count(*)
+                AND coalesce(grader = fingerprint, true) AND started_at > {DRIFT}), count(*)
         FROM tries LEFT JOIN {FINGERPRINTS} USING (task_hash)
         WHERE lineup IS NULL AND arm = 'ablate' AND success IS NOT NULL""",
         _parameters(series, fingerprints),

@@ -11,6 +11,9 @@ from evalkit.store.database import Store
 CURRENT_SUCCESS = "CASE WHEN coalesce(tries.grader = fingerprint, true) THEN success::DOUBLE END"
 FINGERPRINTS = """(SELECT key AS task_hash, value ->> '$' AS fingerprint
     FROM json_each($fingerprints))"""
+# Once `nightly` has found drift, earlier trials describe a model that is gone.
+DRIFT = """(SELECT make_timestamp((coalesce(max(since), 0) * 1e6)::BIGINT)
+    FROM nights WHERE agent = $agent)"""
 
 
 @dataclass(frozen=True)
@@ -95,7 +98,7 @@ def paired_trials(
             SELECT task, place, repeat, split_part(block, '.', 1)::VARCHAR AS opener,
                 split_part(block, '.', 2)::BIGINT AS number, hash(block) AS block_key,
                 lineup = wanted AS planned, coalesce(model = $model, true) AS in_series,
-                {CURRENT_SUCCESS} AS success, cost, epoch(started_at) AS started,
+                {CURRENT_SUCCESS} AS success, cost, seed, epoch(started_at) AS started,
                 coalesce(stop NOT IN ('done', 'truncated'), false) AS stopped,
                 success IS NOT NULL OR grader IS NOT NULL AS answered
             FROM tries JOIN slots USING (task_hash, memory_hash, copy)
@@ -107,10 +110,11 @@ def paired_trials(
                     min(started) AS started
                 FROM found GROUP BY task, repeat, block_key
                 HAVING bool_and(in_series) AND (count(*) = $arms OR bool_and(planned))
+                    AND min(started) >= epoch({DRIFT})
             ) GROUP BY task, repeat
         )
         SELECT task, place, repeat, ('0x' || opener)::BIGINT AS opener, number, started, stopped,
-            answered, coalesce(success, 'nan') AS success, coalesce(cost, 'nan') AS cost
+            seed, answered, coalesce(success, 'nan') AS success, coalesce(cost, 'nan') AS cost
         FROM found SEMI JOIN chosen USING (block_key)""",
         {
             "slots": json.dumps(slots),

@@ -63,7 +63,8 @@ def test_an_outage_is_missing_data_and_can_be_rerun_alone(tmp_path, server):
     project = served(tmp_path, server, "retries = 0")
     first = run(project)
     assert (first.errors, first.arms[1].success) == (3, 1)
-    assert (run(project).errors, len(server.bodies)) == (0, 51)
+    assert (run(project, seed=9).errors, len(server.bodies)) == (0, 51)
+    assert sql(project, "select count(distinct seed) from trials").values == [(24,)]
     assert sql(project, "select count(*), count(error) from trials").values == [(48, 0)]
 
 

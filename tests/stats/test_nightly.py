@@ -10,6 +10,7 @@ from evalkit.plans.scores import current_scores
 from evalkit.store.nights import read_nights
 from evalkit.workflows import nightly as module
 from evalkit.workflows.nightly import nightly
+from evalkit.workflows.run import run
 from tests.support import (
     FACTS,
     SERVER_PRICE,
@@ -90,6 +91,7 @@ def test_a_new_model_starts_again_and_silent_drift_is_caught(tmp_path, server):
     assert scored.stale and not (scored.scores or third.lesson_verdicts or third.prune.retire)
     fourth = nightly(project, trials=200)
     assert 0 < current_scores(project).trials <= third.bought + fourth.bought
+    assert run(project).arms[1].success == 0
 
 
 def test_trials_of_unknown_cost_count_across_the_parts_of_a_night(tmp_path):
