@@ -54,6 +54,10 @@ def parse_config(content: bytes, path: Path, overrides: dict[str, Any]) -> Confi
 def _explain(keys: list[str], problem: Any) -> str:
     """Never quotes the value, which could be a key pasted in the wrong place."""
     name = ".".join(keys)
+    if problem["type"] == "tuple_type":
+        return f'{name}: write it as a list, such as ["one", "two"]'
+    if name == "budget":
+        return "a budget is given to each command, as --budget DOLLARS"
     if problem["type"] not in ("extra_forbidden", "unexpected_keyword_argument"):
         return f"{name}: {problem['msg'].removeprefix('Value error, ')}"
     schema = Config.model_json_schema()

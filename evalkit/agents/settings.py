@@ -1,5 +1,6 @@
 """The `[agent]`, `[judge]` and `[price]` tables of evalkit.toml."""
 
+import json
 import re
 from dataclasses import dataclass, field
 from typing import Any, Literal
@@ -18,7 +19,8 @@ Kind = Literal[
 
 _NEEDED = {"openai": "model", "anthropic": "model", "python": "target", "command": "command"}
 _VARIABLE = re.compile(r"[A-Za-z_]\w*")
-_PLAIN_URL = re.compile(r"https?://[^@?\s/]+(/[^?\s]*)?")
+_PLAIN_URL = re.compile(r"https?://([\w.-]+|\[[\da-fA-F:]+\])(:\d+)?(/[^?\s]*)?")
+_TARGET = re.compile(r"\w[\w.-]*(?<!\.py):\w+")
 
 
 @dataclass(frozen=True)
@@ -45,6 +47,14 @@ class AgentSettings:
             raise ValueError(f'kind "{self.kind}" needs `{needed}`')
         if self.timeout <= 0 or self.retries < 0:
             raise ValueError("`timeout` must be above zero, and `retries` zero or more")
+        if any(limit is not None and limit < 1 for limit in (self.max_tokens, self.max_turns)):
+            raise ValueError("`max_tokens` and `max_turns` must be 1 or more")
+        if self.kind == "python" and not _TARGET.fullmatch(self.target or ""):
+            raise ValueError('write `target` as "module:function", such as "my_agent:solve"')
+        try:
+            json.dumps(self.options)
+        except TypeError:
+            raise ValueError("`options` are sent as JSON, so put dates in quotes") from None
         if not all(_VARIABLE.fullmatch(name) for name in (self.api_key_env or "A", *self.env)):
             raise ValueError("`api_key_env` and `env` take variables' names, never their values")
         if "api_key" in self.options:

@@ -5,6 +5,7 @@ import logging
 import math
 import os
 import sys
+from collections import Counter
 from collections.abc import Callable, Coroutine, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager, redirect_stdout, suppress
 from functools import cache, cached_property
@@ -51,7 +52,7 @@ class Session:
         self.bought = 0
         self.out_of_budget = False
         self.last_error: str | None = None
-        self._models: set[str | None] = set()
+        self._replies: Counter[str | None] = Counter()  # by model
         self._blocks = itertools.count()
         self._stack = ExitStack()
         self._homes: dict[str, Home] = {}
@@ -73,11 +74,11 @@ class Session:
         return self
 
     def __exit__(self, failure: type[BaseException] | None, *details: object) -> None:
-        if failure and self.bought:
+        if failure and self._replies:
             paid = f", with {dollars(self.spent)} spent" if self.spent else ""
             log.warning(
                 "Stopped after %s%s. What is finished is kept, and the next call reuses it.",
-                count(self.bought, "trial"),
+                count(self._replies.total(), "trial"),
                 paid,
             )
         self._stack.close()
@@ -95,7 +96,7 @@ class Session:
         notes = []
         if self.out_of_budget:
             notes.append("The budget ended first. Run again to carry on from here.")
-        if len(models := sorted(filter(None, self._models))) > 1:
+        if len(models := sorted(filter(None, self._replies))) > 1:
             notes.append(
                 f"The agent reported several models: {excerpt(', '.join(models))}. "
                 "Only trials of the last one count, so pin the model."
@@ -159,7 +160,8 @@ class Session:
                 self.note("tasks", {"id": task.hash, "task_id": task.id, "prompt": task.prompt})
             journal.append("tries", shared | trial_row(order, outcome))
             self.bought += 1
-            self._models.add(outcome.model)
+            if outcome.stop:
+                self._replies[outcome.model] += 1
             self.last_error = outcome.error or self.last_error
             if done is not None:
                 done.append((order, outcome))
