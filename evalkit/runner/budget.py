@@ -46,8 +46,9 @@ class Budget:
             return False
         if self.limit is None:
             return True
-        if in_flight and self.seen < 2:
-            return False  # learn what a trial costs in each arm before starting more
+        ended = self.priced + self.unpriced
+        if in_flight and (self.seen < 2 or ended < max(2, trials)):
+            return False  # learn what each arm costs today before starting more
         if not self.seen and self.unpriced:
             raise InputError(
                 "A budget cannot be kept, because the cost of a trial is unknown. Add [price] "
@@ -56,7 +57,7 @@ class Budget:
             )
         needed = (trials + in_flight) * self.reserve
         if in_flight:
-            early = 2 * (trials + in_flight) > self.priced + self.unpriced
+            early = 2 * (trials + in_flight) > ended
             needed *= _CAUTION_EARLY if early else _CAUTION_LATER
         return self.remaining > 0 and needed <= self.remaining + 1e-12
 

@@ -296,3 +296,17 @@ def judge(request): return {"output": "PASS" if "vault" in request.prompt else "
     assert 0.05 < run(project, budget=0.1).spent <= 0.1
     assert run(project, budget=0.1).verdict == "helps"
     assert column(project, "select count(*) from regrades") == [16]
+
+
+def test_the_budget_holds_when_an_edit_makes_the_home_far_dearer(tmp_path):
+    source = """
+import time
+
+def solve(request):
+    dear = "everything" in request.memory
+    time.sleep(0.2 * dear)
+    return {"output": "x", "cost": 1 if dear else 0.001}
+"""
+    run(make_project(tmp_path, source=source))
+    project = make_project(tmp_path, source=source, lessons=["Read everything twice."])
+    assert 1 < run(project, budget=4).spent <= 4
