@@ -56,9 +56,26 @@ def work_of(masks: Flags, chances: Floats, cost: Floats, token_costs: Floats) ->
     luck -= luck.mean(0)
     weight = (luck * masks[known]).sum(0)
     seen = weight > 0.2
-    estimate = (work - mean) @ luck[:, seen] / weight[seen]
-    effects[:, seen] = estimate, spread**2 * (luck[:, seen] ** 2).sum(0) / weight[seen] ** 2
+    if seen.any():
+        effects[:, seen] = _slopes(work - mean, masks[known][:, seen], luck[:, seen] / weight[seen])
     return Work(count, mean, spread, cost[known].mean(), effects)
+
+
+def _slopes(work: Floats, masks: Flags, contrasts: Floats) -> Floats:
+    """[estimate/variance, lesson]. Lessons with a clear effect come out first, to quiet the rest."""
+    size, clear = (contrasts**2).sum(0), list[int]()
+    rest, slopes = work, np.zeros(0)
+    while True:
+        estimate, variance = rest @ contrasts, size * (rest @ rest) / (len(work) - len(clear) - 1)
+        signal = estimate**2 / (variance + 1e-9 * (work @ work) + 1e-300)
+        signal[clear] = 0
+        if signal.max() < 11 or len(clear) == 4:
+            estimate[clear] = slopes
+            return np.array([estimate, variance])
+        clear.append(int(signal.argmax()))
+        drawn = masks[:, clear] - masks[:, clear].mean(0)
+        slopes = np.linalg.lstsq(drawn, work)[0]
+        rest = work - drawn @ slopes
 
 
 def mean_effect(effects: Floats, weights: Floats) -> Floats:

@@ -6,6 +6,7 @@ import numpy as np
 
 from evalkit.attribution.evidence import Evidence
 from evalkit.attribution.findings import Findings
+from evalkit.attribution.learning import learn
 from evalkit.attribution.planner import Planner, within
 from evalkit.attribution.record import Record
 from evalkit.attribution.rounds import Round
@@ -76,7 +77,7 @@ class Experiment:
 
     def learn(self, batch: Round) -> None:
         """Take a round's results. It may be from an earlier home, and stale tasks are skipped."""
-        self._evidence.learn(batch)
+        learn(self._evidence, batch)
 
     def scores(self) -> dict[str, Score]:
         findings = self._findings()

@@ -1,19 +1,16 @@
 """From evidence to a verdict on each lesson, and the questions that are still open."""
 
-from collections import defaultdict
-
 import numpy as np
 
 from evalkit.attribution.effects import mean_effect
 from evalkit.attribution.evidence import Evidence
-from evalkit.attribution.rounds import Flags, Floats
+from evalkit.attribution.relations import Relations
+from evalkit.attribution.rounds import Flags, Floats, Ints
 from evalkit.attribution.wealth import SIGNS, combined, discoveries, e_values, somewhere
 
-# A lesson is negligible once the trials are this many times likelier without any effect than
-# with one that matters: [sign, 1]. Losing a helpful lesson is the worse mistake.
+# A lesson is negligible once the Bayes factor for each kind of effect that matters is below this:
+# [sign, 1]. Losing a helpful lesson is the worse mistake.
 CLEARED = np.array([0.03, 0.1])[:, None]
-SURE = 0.95
-_ELSEWHERE = 0.15  # the most tasks, not yet known, that a redundant lesson may be expected to move
 _MEAN_EFFECTS = np.array([1, 1.5, 2.2, 3.3])[:, None, None]  # that would matter, in margins
 _WIDE = 3.0  # standard errors, where an interval that is read again and again decides
 
@@ -48,32 +45,31 @@ class Findings:
         self.helps, self.harms, self.balanced = self._directions()
         self.settled = self.helps | self.harms | self.balanced
 
+        self.passed: Flags = np.array([fit.model.success.any() for fit in self.fits])
+        self.relations = Relations(evidence, self.beliefs, self.found, self.helps, self.parts[1, 0])
+
         # Tasks that nearly always go missing, or have had more trials than any question needs.
         self.given_up: Flags = record.lost >= 6 + 4 * self.counts
         self.given_up |= self.counts >= max(500, 30_000 // len(self.fits))
+        self.least = self._least_trials()
         hiding = [fit.model.wants_empty_trial or fit.model.hides_duplicates for fit in self.fits]
-        # Two lessons that act only together show in one trial of four, and no model expects it.
-        shared = (evidence.pointers > 0.08).sum(1) > 1
-        odd = [not fit.model.members and len(set(fit.model.success)) > 1 for fit in self.fits]
-        self.least = np.clip(400 // len(self.fits), 8, 16) * np.where(odd, 2, 1) + 5 * shared
         self.unexplored: Flags = ((self.counts < self.least) | hiding) & ~self.given_up
 
         self.work_factors = self._work_factors()
         self.doubt = self._doubt()
-        self.passed: Flags = np.array([fit.model.success.any() for fit in self.fits])
-        self.negligible = (self.doubt <= CLEARED).all((0, 1)) & ~self.tied_to_losses
         self.may_change_work: Flags = (self.parts[1] >= 3) & ~self.found
-        self.negligible &= ~(self.found | self.may_change_work).any(0) & self.live
-        self.negligible &= not self.unexplored.any()
+        suspect = self.found | self.may_change_work
+        suspect |= (self.doubt > CLEARED).any(0) | self.tied_to_losses | self.unexplored.any()
+        self.negligible: Flags = self.live & ~suspect.any(0)
         self.unsettled: Flags = self.live & ~self.settled & ~self.negligible
 
-        self.moved: dict[int, list[int]] = defaultdict(list)
-        for t, fit in enumerate(self.fits):
-            for j in fit.model.movers:
-                self.moved[j].append(t)
-        self.unclear: dict[int, list[int]] = {}  # tasks on which it is open how two lessons combine
-        self.half_known = np.zeros_like(self.live)  # redundant, unless it moves some other task
-        self.redundant = self._redundant()
+    def _least_trials(self) -> Ints:
+        """By task. Lessons that act only together show in one trial of four, and unexpectedly."""
+        shared = (self.evidence.pointers > 0.08).sum(1) > 1
+        varies = [not fit.model.members and len(set(fit.model.success)) > 1 for fit in self.fits]
+        return np.asarray(
+            np.clip(400 // len(self.fits), 8, 16) * np.where(varies, 2, 1) + 5 * shared
+        )
 
     def _wealth(self) -> Floats:
         """What was won beside a lesson that has since gone counts only if it holds without it."""
@@ -99,11 +95,8 @@ class Findings:
         helps, harms = self.found & (~contrary | (lead > _WIDE * error))
         both = self.found.any(0) & ~helps & ~harms
         opposed = self.found.all(0) | (self.found[0] & (lead[0] < -_WIDE * error))
-        return (
-            helps,
-            harms & ~helps,
-            both & (_WIDE * error < self.worth * np.where(opposed, 1, 0.5)),
-        )
+        narrow = _WIDE * error < self.worth * np.where(opposed, 1, 0.5)
+        return helps, harms & ~helps, both & narrow
 
     def _doubt(self) -> Floats:
         """[one task/the mean/one task's cost, sign, lesson]: how well a real effect would fit."""
@@ -121,49 +114,3 @@ class Findings:
         beyond = -SIGNS * (estimate + evidence.token_costs) - (SIGNS < 0) * self.own_tokens
         log = (beyond * 0.6 * bills - (0.6 * bills) ** 2 / 2) / (variance + 1e-300)
         return np.where(bills > 0, np.exp(np.nan_to_num(log).clip(-30, 30)), 0)
-
-    def matters(self, lesson: int, task: int, other: int, present: bool) -> float:
-        """The chance that a lesson moves a task while another of its movers is present, or not."""
-        return float(self.fits[task].model.given[other][int(present), lesson])
-
-    def _redundant(self) -> dict[int, set[int]]:
-        """The lessons that keepers make needless on every task that they move, with the keepers."""
-        for t, fit in enumerate(self.fits):
-            movers = [j for j in fit.model.movers if self.found[:, j].any()]
-            for k in movers if len(movers) > 1 else ():
-                chances = fit.model.given[k][:, [j for j in movers if j != k]]
-                if ((chances > 1 - SURE) & (chances < SURE)).any():
-                    self.unclear[t] = movers
-
-        lessons, chance = self.evidence.lessons, self.beliefs.chance[:, 0]
-        first_to_go = sorted(
-            (int(j) for j in np.flatnonzero(self.helps)),
-            key=lambda j: (lessons[j].pinned, len(self.moved[j]), -lessons[j].tokens, -j),
-        )
-        redundant: dict[int, set[int]] = {}
-        for j in first_to_go:
-            stand_ins = [self._stand_ins(j, t) - redundant.keys() for t in self.moved[j]]
-            if not stand_ins or not all(stand_ins) or self.parts[1, 0, j] > 20:
-                continue
-            relied_on = [other for other, keepers in redundant.items() if j in keepers]
-            if any(
-                not self._stand_ins(other, t) - redundant.keys() - {j}
-                for other in relied_on
-                for t in self.moved[other]
-            ):
-                continue
-            if np.delete(chance[:, j], self.moved[j]).sum() > _ELSEWHERE:
-                self.half_known[j] = True
-                continue
-            redundant[j] = set().union(*stand_ins)
-        for j in redundant:
-            redundant[j] = set().union(*(self._stand_ins(j, t) for t in self.moved[j]))
-            redundant[j] -= redundant.keys()
-        return redundant
-
-    def _stand_ins(self, lesson: int, task: int) -> set[int]:
-        return {
-            k
-            for k in self.fits[task].model.movers
-            if k != lesson and self.helps[k] and self.matters(lesson, task, k, True) < 1 - SURE
-        }

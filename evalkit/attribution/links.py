@@ -45,4 +45,4 @@ def pointers(close: Floats, groups: list[list[int]]) -> Floats:
     weight = np.minimum(close / 0.25, 1) ** 2 * (1 + close)
     for rows in groups:
         weight[rows] = np.maximum(weight[rows], 0.5 * weight[rows].mean(0))
-    return weight / (weight.sum(0) + 0.7)
+    return np.asarray(weight / (weight.sum(0) + 0.7))

@@ -5,9 +5,10 @@ import numpy as np
 from evalkit.attribution.findings import CLEARED, Findings
 from evalkit.attribution.priors import SHIFTS
 from evalkit.attribution.rounds import Flags, Floats, Ints
-from evalkit.attribution.wealth import FALSE_DISCOVERY_RATE
+from evalkit.attribution.wealth import CUSHION, FALSE_DISCOVERY_RATE
 
 SPARSE, EVEN, DENSE = 0.15, 0.5, 0.85
+_LATER = 0.03  # the urgency of evidence that no verdict is waiting for
 
 
 class Planner:
@@ -24,8 +25,10 @@ class Planner:
         claims = max(float(findings.beliefs.potent.sum(0) @ findings.live), 1)
         bar = min(findings.bar, findings.live.sum() / FALSE_DISCOVERY_RATE / claims)
         self.need = np.log((bar + 1e-9) / (findings.strength + 1e-9)).clip(0.5, 7)  # in nats
-        urgency: Floats = (
-            self.unsettled * ~findings.found * np.where(findings.strength.max(0) > bar, 0.03, 1)
+        pace = np.where(findings.strength.max(0) > bar, _LATER, 1.0)
+        thin = findings.found & (findings.strength < CUSHION * findings.bar) & wanted
+        urgency = pace * (self.unsettled & ~findings.found) + _LATER * (
+            thin & (findings.beliefs.potent > 0.9)
         )
         self.interest = self._interest(urgency)
         self.search = (self.interest * self.evidence.growth).sum((1, 2))
@@ -39,7 +42,9 @@ class Planner:
         # A likely lead takes many trials to prove, and an unlikely one few to dismiss.
         worth = urgency / (2.0 + self.leads[:, None, None] * self.need)
         # Which tasks a settled lesson moves matters less, and only while it is in real doubt.
-        aside = np.where(findings.half_known, 0.2, 0.005 * (chance > 0.15) * findings.settled)
+        aside = np.where(
+            findings.relations.half_known, 0.2, 0.005 * (chance > 0.15) * findings.settled
+        )
         return np.asarray(chance * (worth + aside * (chance < 0.95) * self.wanted))
 
     def _survey(self, urgency: Floats) -> Floats:
@@ -47,25 +52,22 @@ class Planner:
         findings, evidence, counts = self.findings, self.evidence, self.findings.counts
         # Small effects on every task show best where the outcome is least sure.
         likely = (findings.beliefs.kinds[SHIFTS].sum(0) * urgency).sum()
-        worth = (
-            (0.0005 + 0.02 * evidence.record.kinds[SHIFTS].sum())
-            * likely
-            * (4 * evidence.noise) ** 5
-        )
+        common = evidence.record.kinds[SHIFTS].sum()
+        worth = (0.0005 + 0.02 * common) * likely * (4 * evidence.noise) ** 5
 
         # To bound a mean over all tasks, try those that add the most to its variance.
         variance = evidence.success[:, 1] * evidence.values[:, None] ** 2
         variance += np.nan_to_num(evidence.cost[:, 1])
         vague = self.unsettled & ((findings.doubt[1] > CLEARED) | findings.found).any(0)
         shares = variance[:, vague] / (variance[:, vague].sum(0) + 1e-300)
-        worth += 0.4 * 0.02 * shares.sum(1) / (counts + 1)
+        worth += 0.008 * shares.sum(1) / (counts + 1)
 
         suspect = self.unsettled & ((findings.doubt[2] > CLEARED) | findings.may_change_work)
         odds = findings.work_factors * (evidence.pointers[:, None] + 1 / len(counts)) * suspect
         worth += 0.03 * (odds / (60 + odds.sum(0))).sum((1, 2))
         worth += 0.002 * (self.unsettled & findings.may_change_work).any()
 
-        for task, lessons in findings.unclear.items():
+        for task, lessons in findings.relations.unclear.items():
             worth[task] += 0.005 * self.wanted[lessons].any()
         return np.asarray(worth + 0.008 / (2 + counts) * findings.unexplored * self.wanted.any())
 
@@ -75,9 +77,8 @@ class Planner:
         # Each further trial of a task is planned blind, and may turn out not to have been needed.
         extra, leads = np.arange(count), self.leads[:, None]
         lasts = (self.interest * self.need).sum((1, 2)) / (self.search + 1e-300)
-        needed = (leads + (1 - leads) * 0.7**extra) / (
-            1 + (extra / (0.6 * lasts[:, None] + 1)) ** 3
-        )
+        needed = leads + (1 - leads) * 0.7**extra
+        needed /= 1 + (extra / (0.6 * lasts[:, None] + 1)) ** 3
         offers = self.search[:, None] * needed + self.survey[:, None]
         offers /= 1 + 0.1 * extra / np.sqrt(1 + findings.counts[:, None] / 16)
         offers[findings.given_up | (self.search + self.survey < 1e-7)] = 0
@@ -94,19 +95,18 @@ class Planner:
         findings, model = self.findings, self.findings.fits[task].model
         worth = self.interest[task, :, None] * model.growth + 1e-300  # [sign, cell, lesson]
         chances = np.full((count, worth.shape[-1]), EVEN)
-        rate = model.success.mean() if len(model.success) else 0.5
-        if not model.members and not (findings.unexplored[task] and len(model.success) > 6):
+        tried = len(model.success)
+        rate = model.success.mean() if tried else 0.5
+        if not model.members and not (findings.unexplored[task] and tried > 6):
             # Lean each lesson the way that would overturn the task's usual outcome.
             lean = (worth[0, 0] - worth[1, 0]) / worth.sum((0, 1))
             push = np.clip(1.2 - 2.4 * rate, -1, 1) * max(0, 1 - model.chance.sum() / 2)
             share = self.search[task] / (self.search[task] + self.survey[task] + 1e-300)
             chances += 0.4 * push * share * lean
-        if len(model.success) >= 8 and abs(rate - 0.5) > 0.5 - 0.1:
+        if tried >= 8 and abs(rate - 0.5) > 0.4:
             # Few lessons reveal duplicates that cover for each other; many, those that combine.
             probes = self.rng.random(count) < 0.2
             chances[probes] = self.rng.choice([SPARSE, DENSE], (probes.sum(), 1), p=[0.6, 0.4])
-
-        tried = len(model.success)
         if tried <= 6 < tried + count and rate == 0:
             chances[-1] = 1
 
@@ -117,11 +117,11 @@ class Planner:
         by_cell = worth.sum((0, 2))
         for i, j in enumerate(model.members):
             present = by_cell @ (np.arange(len(by_cell)) >> i & 1) / by_cell.sum()
-            tilt = 0 if task in findings.unclear and self.leads[task] < 0.5 else 1.5
+            tilt = 0 if task in findings.relations.unclear and self.leads[task] < 0.5 else 1.5
             chances[:, j] = np.clip(EVEN + tilt * (present - EVEN), SPARSE, DENSE)
         if model.hides_duplicates:
             chances[:] = SPARSE
-        elif model.wants_empty_trial and len(model.success) >= 3:
+        elif model.wants_empty_trial and tried >= 3:
             chances[0] = 0
         return np.asarray(chances * findings.live)
 

@@ -78,7 +78,7 @@ def learn_kinds(fits: Floats, idle: Floats) -> Floats:
     shares = KINDS
     for _ in range(30):
         shares = (_posterior(fits, idle, shares).sum(-1) + 4 * KINDS) / (len(idle) + 4)
-    return shares
+    return np.asarray(shares)
 
 
 def learn_reach(beliefs: Beliefs, pointers: Floats, reach: Floats) -> Floats:
@@ -88,7 +88,7 @@ def learn_reach(beliefs: Beliefs, pointers: Floats, reach: Floats) -> Floats:
     worded = reach[0] * pointers / (reach[0] * pointers + reach[1] / len(pointers))
     found = np.array([(moved * worded).sum(), (moved * (1 - worded)).sum()])
     exposure = np.array([few @ pointers.sum(0), few.sum()])
-    return (found + 2 * REACH) / (exposure + 2)
+    return np.asarray((found + 2 * REACH) / (exposure + 2))
 
 
 def learn_shares(seen: Floats, start: Floats, weight: float) -> Floats:

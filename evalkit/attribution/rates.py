@@ -17,6 +17,7 @@ TINY = 1e-200
 BASE = np.array([0.16, 0.12, 0.07, 0.05, 0.06, 0.06, 0.09, 0.16, 0.23])
 _GAP = RATES[None, :] - RATES[:, None]
 MOVE = np.where(_GAP > 0.3, _GAP, 0.0)
+MOVE[0, 3] = MOVE[5, -1] = 0.15  # one of three lessons that work together, or of three copies
 MOVE *= 0.8 / MOVE.sum()
 MOVE[0, -1] += 0.2  # an agent that always fails without the lesson and always passes with it
 

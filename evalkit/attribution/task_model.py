@@ -32,7 +32,7 @@ class Extension:
     @cached_property
     def rates(self) -> Floats:
         unsplit = (self.cells.unsplit @ RATES)[:, None]
-        return unsplit + self.moves * (self.cells.rates - unsplit)
+        return np.asarray(unsplit + self.moves * (self.cells.rates - unsplit))
 
 
 class TaskModel:

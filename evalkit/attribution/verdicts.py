@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from evalkit.attribution.findings import CLEARED, SURE, Findings
+from evalkit.attribution.findings import CLEARED, Findings
 from evalkit.attribution.rounds import Floats
 from evalkit.attribution.score import Move, Score, Verdict
 from evalkit.stats.estimate import Estimate
@@ -11,18 +11,27 @@ _Z = 2.05  # a little over the normal 1.96, since variances come from few trials
 
 
 def score_of(findings: Findings, j: int) -> Score:
-    evidence = findings.evidence
+    evidence, relations = findings.evidence, findings.relations
     lesson, ids = evidence.lessons[j], evidence.record.lessons
     verdict, reason = _verdict(findings, j)
     success, cost, contribution = _estimates(findings, j)
     effects = evidence.success[:, 0, j]
-    moved = sorted(findings.moved[j], key=lambda t: -abs(effects[t])) if findings.settled[j] else []
+    moved = (
+        sorted(relations.moved[j], key=lambda t: -abs(effects[t])) if findings.settled[j] else []
+    )
     touched = np.flatnonzero(evidence.touches[:, j]).tolist()
     if verdict == "inert" and not findings.passed[touched].any():
         reason, dispensable = "no effect, but the tasks on its subject never pass", False
     else:
         dispensable = verdict in ("harms", "redundant", "inert")
-    partners = _partners(findings, j) or [set()]
+    partners = relations.partners(j) or [set()]
+    keepers = tuple(ids[k] for k in sorted(relations.redundant.get(j, ())))
+    needs = tuple(ids[k] for k in sorted(set.intersection(*partners)) if findings.helps[j])
+    overrides = tuple(ids[k] for k in sorted(set.union(*partners)) if findings.harms[j])
+    if keepers:
+        reason += " and ".join(keepers)
+    elif overrides:
+        reason += ", by overriding " + " and ".join(overrides)
     return Score(
         lesson.id,
         verdict,
@@ -32,9 +41,9 @@ def score_of(findings: Findings, j: int) -> Score:
         cost,
         moved=tuple(Move(evidence.tasks[t].id, float(effects[t])) for t in moved),
         touches=tuple(evidence.tasks[t].id for t in touched),
-        redundant_with=tuple(ids[k] for k in sorted(findings.redundant.get(j, ()))),
-        needs=tuple(ids[k] for k in sorted(set.intersection(*partners)) if findings.helps[j]),
-        overrides=tuple(ids[k] for k in sorted(set.union(*partners)) if findings.harms[j]),
+        redundant_with=keepers,
+        needs=needs,
+        overrides=overrides,
         trials=int(evidence.record.drawn[j]),
         remaining=_remaining(findings, j) if findings.unsettled[j] else 0,
         retirable=dispensable and not lesson.pinned,
@@ -44,8 +53,8 @@ def score_of(findings: Findings, j: int) -> Score:
 def _verdict(findings: Findings, j: int) -> tuple[Verdict, str]:
     if not findings.live[j]:
         return "never-loaded", "the agent never loads it"
-    if j in findings.redundant:
-        return "redundant", "another lesson does its job"
+    if j in findings.relations.redundant:
+        return "redundant", "its job is done by "
     if findings.helps[j] or findings.harms[j]:
         sign = int(findings.harms[j])
         by_cost = findings.parts[0, sign, j] < min(findings.parts[1, sign, j], findings.bar)
@@ -87,20 +96,6 @@ def _interval(effect: Floats, limit: float = np.inf, shift: float = 0) -> Estima
     estimate, error = effect
     ends = np.clip([estimate, estimate - _Z * error, estimate + _Z * error], -limit, limit) + shift
     return Estimate(*ends.tolist())
-
-
-def _partners(findings: Findings, j: int) -> list[set[int]]:
-    """For each task that a lesson moves, the helpful lessons without which it does not."""
-    return [
-        {
-            k
-            for k in findings.fits[t].model.movers
-            if k != j
-            and findings.helps[k]
-            and findings.matters(j, t, k, False) < 1 - SURE < SURE < findings.matters(j, t, k, True)
-        }
-        for t in findings.moved[j]
-    ]
 
 
 def _remaining(findings: Findings, j: int) -> int:

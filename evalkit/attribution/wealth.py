@@ -12,6 +12,7 @@ from evalkit.attribution.rounds import Flags, Floats
 
 SIGNS = np.array([1.0, -1.0])[:, None]
 FALSE_DISCOVERY_RATE = 0.05
+CUSHION = 3  # times the bar, so that a claim outlasts edits to the home that raise the bar
 SHIFT_SIZES = np.array([0.32, 0.6, 1.2])  # in log odds
 _SHIFT_STAKES = SHIFT_SIZES[:, None, None] / 2
 _COST_STAKES = np.array([0.12, 0.35, 0.8])[:, None, None]
@@ -22,7 +23,7 @@ _HOPELESS = 0.003  # below this chance of an effect stakes shrink, to leave weal
 
 def _side(masks: Flags, chances: Floats) -> Floats:
     """[trial, 1, sign, lesson]: the luck of each draw, which has mean 0 and lies within ±1."""
-    return SIGNS * ((masks - chances) / np.maximum(chances, 1 - chances))[:, None, None]
+    return np.asarray(SIGNS * ((masks - chances) / np.maximum(chances, 1 - chances))[:, None, None])
 
 
 def success_bets(
@@ -38,7 +39,7 @@ def success_bets(
     stake = (including - without) / (expected * (1 - expected))
     moves = stake * (masks - chances)[:, None] * (success[:, None, None] - expected)
     shifts = _SHIFT_STAKES * _side(masks, chances) * (success[:, None] - rest)[:, None, None]
-    return 1 + np.concatenate([moves[:, None], shifts], 1)
+    return np.concatenate([1 + moves[:, None], 1 + shifts], 1)
 
 
 def cost_bets(masks: Flags, chances: Floats, saving: Floats) -> Floats:
@@ -49,8 +50,8 @@ def cost_bets(masks: Flags, chances: Floats, saving: Floats) -> Floats:
 def at_risk(beliefs: Beliefs, strength: Floats, lessons: int) -> Floats:
     """[sign, lesson]: the share of wealth to bet. A sure claim risks only what it has to spare."""
     found, _ = discoveries(strength, lessons)
-    bar = lessons / FALSE_DISCOVERY_RATE / max(found.sum(), 1)
-    spare = np.where(found & (beliefs.potent > 0.9), 1 - bar / (strength + 1e-300), 1)
+    bar = CUSHION * lessons / FALSE_DISCOVERY_RATE / max(found.sum(), 1)
+    spare = np.where((strength > bar) & (beliefs.potent > 0.9), 1 - bar / (strength + 1e-300), 1)
     return np.asarray(spare.clip(0, 0.9999) / np.maximum(beliefs.potent, _HOPELESS))
 
 
