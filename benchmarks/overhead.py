@@ -35,10 +35,25 @@ _REPLY = json.dumps(
         "usage": {"prompt_tokens": 20, "completion_tokens": 1, "total_tokens": 21},
     }
 )
-PYDANTIC_EVALS = f"""
-from openai import AsyncOpenAI
+_EVALUATE = f"""
 from pydantic_evals import Case, Dataset
 from pydantic_evals.evaluators import EqualsExpected
+
+cases = [Case(inputs=f"Question {{n}}", expected_output="4") for n in range({TRIALS})]
+dataset = Dataset(name="overhead", cases=cases, evaluators=[EqualsExpected()])
+dataset.evaluate_sync(ask, max_concurrency={CONCURRENCY}, progress=False)
+"""
+# pydantic-evals calls no model itself. Its docs use a Pydantic AI agent; the bare SDK is quicker.
+WITH_PYDANTIC_AI = f"""
+from pydantic_ai import Agent
+
+agent = Agent("openai-chat:{MODEL}")
+
+async def ask(prompt):
+    return (await agent.run(prompt)).output
+{_EVALUATE}"""
+WITH_BARE_SDK = f"""
+from openai import AsyncOpenAI
 
 client = AsyncOpenAI()
 
@@ -46,11 +61,7 @@ async def ask(prompt):
     messages = [{{"role": "user", "content": prompt}}]
     reply = await client.chat.completions.create(model="{MODEL}", messages=messages)
     return reply.choices[0].message.content
-
-cases = [Case(inputs=f"Question {{n}}", expected_output="4") for n in range({TRIALS})]
-dataset = Dataset(name="overhead", cases=cases, evaluators=[EqualsExpected()])
-dataset.evaluate_sync(ask, max_concurrency={CONCURRENCY}, progress=False)
-"""
+{_EVALUATE}"""
 INSPECT = f"""
 from inspect_ai import Task, eval
 from inspect_ai.dataset import Sample
@@ -94,7 +105,18 @@ def python_peer(name, script):
         python = peers / name / "bin" / "python"
         if not python.exists():
             subprocess.run([sys.executable, "-m", "venv", peers / name], check=True)
-            subprocess.run([python, "-m", "pip", "install", "-q", name, "openai"], check=True)
+            subprocess.run(
+                [
+                    python,
+                    "-m",
+                    "pip",
+                    "install",
+                    "-q",
+                    name,
+                    "pydantic-ai-slim[openai]" if "pydantic" in name else "openai",
+                ],
+                check=True,
+            )
         (folder / "evaluate.py").write_text(script)
         return [python, "evaluate.py"]
 
@@ -120,7 +142,8 @@ def promptfoo_command(folder, url, peers):
 
 HARNESSES = {
     "evalkit": evalkit_command,
-    "pydantic-evals": python_peer("pydantic-evals", PYDANTIC_EVALS),
+    "pydantic-evals": python_peer("pydantic-evals", WITH_PYDANTIC_AI),
+    "pydantic-evals-sdk": python_peer("pydantic-evals", WITH_BARE_SDK),
     "inspect-ai": python_peer("inspect-ai", INSPECT),
     "promptfoo": promptfoo_command,
 }
@@ -154,7 +177,7 @@ def main():
     url = f"http://127.0.0.1:{listener.getsockname()[1]}/v1"
     env = {"PATH": os.environ["PATH"], "OPENAI_API_KEY": "dummy", "OPENAI_BASE_URL": url}
     env |= {"PROMPTFOO_DISABLE_TELEMETRY": "1", "PROMPTFOO_DISABLE_UPDATE": "1"}
-    print(f"Median of {options.runs}\n{'':16}{'wall s':>8}{'CPU s':>8}{'MiB':>8}")
+    print(f"Median of {options.runs}\n{'':20}{'wall s':>8}{'CPU s':>8}{'MiB':>8}")
     for name in options.names:
         figures = []
         for _ in range(options.runs):
@@ -163,7 +186,7 @@ def main():
                 figures.append(measure(argv, scratch, env | {"HOME": scratch}))
                 assert served.value == TRIALS, served.value
         wall, cpu, memory = map(statistics.median, zip(*figures, strict=True))
-        print(f"{name:16}{wall:8.2f}{cpu:8.2f}{memory:8.0f}")
+        print(f"{name:20}{wall:8.2f}{cpu:8.2f}{memory:8.0f}")
 
 
 if __name__ == "__main__":
