@@ -62,7 +62,7 @@ def work_of(masks: Flags, chances: Floats, cost: Floats, token_costs: Floats) ->
 
 
 def _slopes(work: Floats, masks: Flags, contrasts: Floats) -> Floats:
-    """[estimate/variance, lesson]. Lessons with a clear effect come out first, to quiet the rest."""
+    """[estimate/variance, lesson]. Clear effects are taken out first, to quiet the rest."""
     size, clear = (contrasts**2).sum(0), list[int]()
     rest, slopes = work, np.zeros(0)
     while True:

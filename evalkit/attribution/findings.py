@@ -10,8 +10,9 @@ from evalkit.attribution.wealth import SIGNS, combined, discoveries, e_values, s
 
 # A lesson is negligible once the Bayes factor for each kind of effect that matters is below this:
 # [sign, 1]. Losing a helpful lesson is the worse mistake.
-CLEARED = np.array([0.03, 0.1])[:, None]
+CLEARED = np.array([0.03, 0.05])[:, None]
 _MEAN_EFFECTS = np.array([1, 1.5, 2.2, 3.3])[:, None, None]  # that would matter, in margins
+_RARER = np.array([1 / 3, 1 / 6])[:, None]  # than moving a task, are the other kinds of effect
 _WIDE = 3.0  # standard errors, where an interval that is read again and again decides
 
 
@@ -33,6 +34,9 @@ class Findings:
         self.unpriced: Floats = work[0].clip(0, self.own_tokens - evidence.token_costs)
         # [estimate/standard error, lesson] in dollars, before the lesson's own tokens
         self.net: Floats = np.array([gain[0] - work[0] + self.unpriced, np.hypot(gain[1], work[1])])
+
+        self.variance: Floats = np.nan_to_num(evidence.cost[:, 1])  # of that, [task, lesson]
+        self.variance += evidence.success[:, 1] * evidence.values[:, None] ** 2
 
         luck, variance = record.lost_luck
         self.tied_to_losses: Flags = luck**2 > 6.5 * variance
@@ -66,7 +70,7 @@ class Findings:
     def _least_trials(self) -> Ints:
         """By task. Lessons that act only together show in one trial of four, and unexpectedly."""
         shared = (self.evidence.pointers > 0.08).sum(1) > 1
-        varies = [not fit.model.members and len(set(fit.model.success)) > 1 for fit in self.fits]
+        varies = [fit.model.varies for fit in self.fits]
         return np.asarray(
             np.clip(400 // len(self.fits), 8, 16) * np.where(varies, 2, 1) + 5 * shared
         )
@@ -104,7 +108,8 @@ class Findings:
         effect = _MEAN_EFFECTS * SIGNS * max(self.worth, 1e-12)
         log = (estimate * effect - effect**2 / 2) / (error**2 + 1e-300)
         work = somewhere(self.work_factors, self.evidence.pointers)
-        return np.array([self.beliefs.factor, np.exp(log.clip(-50, 50)).mean(0) / 3, work / 3])
+        mean = np.exp(log.clip(-50, 50)).mean(0)
+        return np.array([self.beliefs.factor, mean * _RARER, work * _RARER])
 
     def _work_factors(self) -> Floats:
         """[task, sign, lesson]: Bayes factors for a large fall, or rise, in the task's cost."""

@@ -51,16 +51,16 @@ class Planner:
         """[task]: the worth of a trial to every question but which lesson moves that task."""
         findings, evidence, counts = self.findings, self.evidence, self.findings.counts
         # Small effects on every task show best where the outcome is least sure.
-        likely = (findings.beliefs.kinds[SHIFTS].sum(0) * urgency).sum()
+        shifts = findings.beliefs.kinds[SHIFTS].sum(0)
+        likely = (shifts * (shifts / 0.1).clip(max=1) * urgency).sum()
         common = evidence.record.kinds[SHIFTS].sum()
-        worth = (0.0005 + 0.02 * common) * likely * (4 * evidence.noise) ** 5
+        worth = (0.0005 + 0.02 * common) * likely * (4 * evidence.noise) ** 5 / (1 + counts / 400)
 
         # To bound a mean over all tasks, try those that add the most to its variance.
-        variance = evidence.success[:, 1] * evidence.values[:, None] ** 2
-        variance += np.nan_to_num(evidence.cost[:, 1])
         vague = self.unsettled & ((findings.doubt[1] > CLEARED) | findings.found).any(0)
-        shares = variance[:, vague] / (variance[:, vague].sum(0) + 1e-300)
-        worth += 0.008 * shares.sum(1) / (counts + 1)
+        shares = findings.variance[:, vague] / (findings.variance[:, vague].sum(0) + 1e-300)
+        nearness = (findings.worth / (findings.net[1, vague] + 1e-300)).clip(1, 5) ** 2
+        worth += 0.003 * (shares @ nearness) / (counts + 1)
 
         suspect = self.unsettled & ((findings.doubt[2] > CLEARED) | findings.may_change_work)
         odds = findings.work_factors * (evidence.pointers[:, None] + 1 / len(counts)) * suspect
@@ -69,7 +69,7 @@ class Planner:
 
         for task, lessons in findings.relations.unclear.items():
             worth[task] += 0.005 * self.wanted[lessons].any()
-        return np.asarray(worth + 0.008 / (2 + counts) * findings.unexplored * self.wanted.any())
+        return np.asarray(worth + 0.003 / (2 + counts) * findings.unexplored * self.wanted.any())
 
     def tasks(self, count: int) -> Ints:
         """Up to `count`, with repeats, in random order. None if no question is open."""

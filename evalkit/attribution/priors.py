@@ -9,11 +9,12 @@ import numpy as np
 
 from evalkit.attribution.rounds import Floats
 
-# A lesson that is not idle moves a few tasks, or many, or most; or else it shifts the odds of all
-# of them by a small, a medium or a large amount: [kind, sign].
-KINDS = np.array([0.36, 0.03, 0.015, 0.04, 0.05, 0.015])[:, None] * [0.68, 0.32]
-MOVES, SHIFTS = slice(0, 3), slice(3, 6)
+# A lesson that is not idle moves about one task, or a few, or many, or most; or else it shifts the
+# odds of all by a small, a medium or a large amount: [kind, sign].
+KINDS = np.array([0.2, 0.26, 0.03, 0.015, 0.04, 0.05, 0.015])[:, None] * [0.68, 0.32]
+MOVES, SHIFTS = slice(0, 4), slice(4, 7)
 REACH = np.array([1.2, 0.8])  # tasks in "a few": where wording points, and elsewhere
+_SCALES = np.array([0.3, 1.25])  # of that reach, for the first two kinds
 _CONTRARY = 0.03  # the odds of moving a task against a lesson's usual direction, as a share
 
 
@@ -30,8 +31,10 @@ class Beliefs:
 
 def reaches(pointers: Floats, reach: Floats) -> Floats:
     """[kind, task, 1, lesson]: the chance that a lesson of each kind moves each task."""
-    few = (reach[0] * pointers + reach[1] / len(pointers)).clip(max=0.6)
-    return np.array([few, 0.12 + 0.88 * few, 0.6 + 0.4 * few])[:, :, None]
+    one, few = np.multiply.outer(_SCALES, reach[0] * pointers + reach[1] / len(pointers)).clip(
+        0, 0.6
+    )
+    return np.array([one, few, 0.12 + 0.88 * few, 0.6 + 0.4 * few])[:, :, None]
 
 
 def believe(
@@ -47,7 +50,7 @@ def believe(
     without_task = kinds[MOVES, None] / each
     moving = (without_task * prior).sum(0)
     still = without_task.sum((0, 2)) - moving.sum(1) + (1 - kinds[MOVES].sum((0, 1))).clip(min=0)
-    moving += _CONTRARY * (without_task[0] * prior[0])[:, ::-1]
+    moving += _CONTRARY * (without_task[:2] * prior[:2]).sum(0)[:, ::-1]
     odds = (moving / (still[:, None] + 1e-300)).clip(1e-6, 4)
     for rows in groups:
         chance = _chance(odds[rows] * factors[rows])
@@ -83,11 +86,11 @@ def learn_kinds(fits: Floats, idle: Floats) -> Floats:
 
 def learn_reach(beliefs: Beliefs, pointers: Floats, reach: Floats) -> Floats:
     """One step of expectation-maximisation, pulled towards the starting value."""
-    few = beliefs.kinds[0].sum(0)
-    moved = beliefs.chance.sum(1) * few / beliefs.kinds[MOVES].sum((0, 1)).clip(min=1e-9)
+    few = beliefs.kinds[:2].sum(1)
+    moved = beliefs.chance.sum(1) * few.sum(0) / beliefs.kinds[MOVES].sum((0, 1)).clip(min=1e-9)
     worded = reach[0] * pointers / (reach[0] * pointers + reach[1] / len(pointers))
     found = np.array([(moved * worded).sum(), (moved * (1 - worded)).sum()])
-    exposure = np.array([few @ pointers.sum(0), few.sum()])
+    exposure = np.array([_SCALES @ few @ pointers.sum(0), (_SCALES @ few).sum()])
     return np.asarray((found + 2 * REACH) / (exposure + 2))
 
 

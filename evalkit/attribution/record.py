@@ -14,7 +14,7 @@ from evalkit.attribution.rates import BASE, MOVE
 from evalkit.attribution.rounds import Flags, Floats, Ints
 from evalkit.errors import InputError
 
-VERSION = 3
+VERSION = 4
 _INCLUDED = 128  # a draw is one byte: its chance in percent, plus this if the lesson was included
 _BY_LESSON = ("live", "drawn", "lost_luck", "lost_wealth", "shifts", "wealth", "thrift", "odds")
 _BY_TASK = ("lost", "wealth", "thrift", "odds")

@@ -139,6 +139,12 @@ class TaskModel:
         return seen * self._move
 
     @cached_property
+    def varies(self) -> bool:
+        """The members leave some outcome unexplained."""
+        cells = cells_of(self.masks, self.members)
+        return len(set(zip(cells, self.success, strict=True))) > len(set(cells))
+
+    @cached_property
     def _when_empty(self) -> Floats:
         return self.success[~self.masks.any(1)]
 

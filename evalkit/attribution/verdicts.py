@@ -109,9 +109,8 @@ def _remaining(findings: Findings, j: int) -> int:
         return int(np.ceil(max(need, 1) / max(growth.flat[chance.argmax()], 0.02)))
     excess = np.log(chance / chance.sum(0) * len(chance) * findings.doubt[0, :, j] / CLEARED.T)
     by_task = (excess.clip(min=0) / (0.8 * growth).clip(min=0.03)).max(1).sum()
-    estimate, error = np.abs(findings.net[:, j])
-    room = max(abs(findings.worth - estimate), estimate, 1e-12) / 2.5
-    total = findings.counts.sum()
-    by_mean = total * ((error / room) ** 2 - 1) if total >= 2 * len(chance) else 0
+    spread = np.sqrt(findings.variance[:, j] * findings.counts).mean()
+    total, needed = findings.counts.sum(), (3 * spread / max(findings.worth, 1e-9)) ** 2
+    by_mean = max(needed - total, total / 3) * (findings.doubt[1, :, j] > CLEARED.T).any()
     least = (findings.least - findings.counts)[usable].clip(min=0).sum()
     return int(float(f"{max(by_task, min(by_mean, 1e6), least, 1):.2g}"))
