@@ -75,26 +75,21 @@ def measure(kind, seed):
             methods[name] = _mark(method(world, rng), sign, matters)
     world.shift[:] = 0
 
-    truths = success, work + world.token_costs, success - work - world.token_costs
-    covered = [
-        [
-            estimate.low <= truth[j] <= estimate.high
-            for estimate, truth in zip((s.success, s.cost, s.contribution), truths, strict=True)
-        ]
-        for budget in (800, None)
-        for j, s in enumerate(run.scores.get(budget, run.scores[None]).values())
-        if s.cost
-    ]
-    known = [
-        bool(s.cost) for b in (800, None) for s in run.scores.get(b, run.scores[None]).values()
-    ]
+    truths = np.array([success, work + world.token_costs, success - work - world.token_costs]).T
+    covered, counted = [], []
+    for scores in (run.scores.get(800, run.scores[None]), run.scores[None]):
+        for score, truth, counts in zip(scores.values(), truths, matters, strict=True):
+            if score.cost:
+                estimates = zip((score.success, score.cost, score.contribution), truth, strict=True)
+                covered.append([e.low <= true <= e.high for e, true in estimates])
+                counted.append(counts)
     return {
         "methods": methods,
         "stopped": run.trials,
         "open": sum(score.verdict == "undecided" for score in run.scores[None].values()),
         "seconds": run.seconds,
         "covered": np.array(covered),
-        "covered where it matters": np.array(covered)[np.tile(matters, 2)[known]],
+        "covered where it matters": np.array(covered)[counted],
         "whole": world.value(np.ones(len(sign), bool)),
         "best": _best_value(world, sign),
         "pruned": {

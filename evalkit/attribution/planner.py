@@ -69,7 +69,9 @@ class Planner:
 
         for task, lessons in findings.relations.unclear.items():
             worth[task] += 0.005 * self.wanted[lessons].any()
-        return np.asarray(worth + 0.003 / (2 + counts) * findings.unexplored * self.wanted.any())
+        if self.unsettled.any() or self.wanted.sum() == findings.live.sum() > 0:
+            worth += 0.003 / (2 + counts) * findings.unexplored
+        return np.asarray(worth)
 
     def tasks(self, count: int) -> Ints:
         """Up to `count`, with repeats, in random order. None if no question is open."""
