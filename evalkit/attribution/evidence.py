@@ -19,6 +19,7 @@ class Fit:
     model: TaskModel
     work: Work
     outdated: bool  # some of them were decided by a lesson that has gone, and are left out
+    fresh: int  # those in which no lesson that has gone could be drawn
 
 
 class Evidence:
@@ -90,7 +91,8 @@ class Evidence:
         self.factors[task], self.growth[task] = model.factor, model.growth.mean(1)
         self.success[task], self.cost[task] = success_effects(model, chances), work.effects
         self.noise[task] = model.noise.mean()
-        return Fit(count, model, work, len(masks) < count)
+        fresh = (~chances[:, ~record.live].any(1) & (chances % 1).any(1)).sum()
+        return Fit(count, model, work, len(masks) < count, int(fresh))
 
     def believe(self) -> priors.Beliefs:
         reaches = priors.reaches(self.pointers, self.record.reach)

@@ -64,7 +64,10 @@ class Findings:
         self.may_change_work: Flags = (self.parts[1] >= 3) & ~self.found
         suspect = self.found | self.may_change_work
         suspect |= (self.doubt > CLEARED).any(0) | self.tied_to_losses | self.unexplored.any()
-        self.negligible: Flags = self.live & ~suspect.any(0)
+        # What worked beside a lesson that has gone may work beside its new wording.
+        untried = np.array([fit.outdated and fit.fresh < 20 for fit in self.fits])
+        self.reopened: Flags = untried[:, None] & (record.wealth > 2).any(1) & ~self.settled
+        self.negligible: Flags = self.live & ~suspect.any(0) & ~self.reopened.any(0)
         self.unsettled: Flags = self.live & ~self.settled & ~self.negligible
 
     def _least_trials(self) -> Ints:

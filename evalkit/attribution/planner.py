@@ -67,6 +67,7 @@ class Planner:
         worth += 0.03 * (odds / (60 + odds.sum(0))).sum((1, 2))
         worth += 0.002 * (self.unsettled & findings.may_change_work).any()
 
+        worth += 0.01 * (findings.reopened & self.wanted).any(1)
         for task, lessons in findings.relations.unclear.items():
             worth[task] += 0.005 * self.wanted[lessons].any()
         if self.unsettled.any() or self.wanted.sum() == findings.live.sum() > 0:

@@ -68,6 +68,13 @@ def test_half_of_a_pair_stops_helping_once_the_other_half_has_gone(after_edit):
     assert (found["a"], found["d"] == "helps") == ("helps", False)
 
 
+def test_half_of_a_pair_is_not_dismissed_when_the_other_half_is_reworded(after_edit):
+    experiment = after_edit("abcdEf")
+    assert verdicts(experiment)["d"] == "undecided"
+    play(experiment, RULES | {"three": needing("d", "E")}, seed=1)
+    assert (verdicts(experiment)["d"], experiment.scores()["d"].needs) == ("helps", ("E",))
+
+
 def test_evidence_comes_back_with_a_lesson(history):
     pruned = start("abdef", RULES, state=history[1])
     pruned.scores()
