@@ -16,7 +16,7 @@ from evalkit.runner import workspace_template as templates
 from evalkit.runner.trial import Order
 from evalkit.runner.worker import Setup
 from evalkit.tasksets.task import Task
-from evalkit.usercode import source_files
+from evalkit.usercode import check_scripts, command_files, source_files
 
 
 @dataclass(frozen=True)
@@ -84,11 +84,14 @@ def selection(home: Home, order: Order) -> Memory:
     return home.render([lesson for lesson, mark in marks if mark == "1"])
 
 
-def project_code(setup: Setup, tasks: Iterable[Task], patterns: Sequence[str]) -> bytes:
+def project_code(setup: Setup, tasks: Sequence[Task], patterns: Sequence[str]) -> bytes:
     """The agents' and graders' files that lie in the project, and those that `patterns` match."""
     root, agents = setup.root, [setup.agent, *filter(None, [setup.judge])]
     targets = {agent.target or "" for agent in agents} | {task.grader for task in tasks}
-    paths = {root / word for agent in agents for word in agent.command if len(word) < 255}
+    words = [str(root / word) for agent in agents for word in agent.command if len(word) < 255]
+    paths = {*map(Path, words), *command_files(words, root)}
+    checks = {task.check for task in tasks if task.check}
+    paths |= {path for check in checks for path in check_scripts(check, root)}
     paths |= {path for target in targets if ":" in target for path in source_files(target, root)}
     paths |= {path for pattern in patterns for path in root.glob(pattern)}
     inside = (path for path in paths if path.is_file() and path.resolve().is_relative_to(root))

@@ -91,7 +91,9 @@ def summarise(
     pairs: Pairs, blocks: Blocks, *, spent: float | None = 0.0, notes: list[str] | None = None
 ) -> RunResult:
     study, tasks = pairs.study, pairs.tasks
-    main = pairs.comparison(blocks, spent=spent, notes=[*study.home.notes, *(notes or [])])
+    main = pairs.comparison(
+        blocks, spent=spent, notes=[*study.home.notes, *study.frozen.notes, *(notes or [])]
+    )
     others = {
         arm.name: pairs.comparison(blocks, place, 1)
         for place, arm in enumerate(pairs.arms)

@@ -133,3 +133,15 @@ def test_a_worker_killed_mid_run_loses_no_trial(tmp_path, cluster, server):
     counts = sql(project, "select count(*), count(distinct id), sum(attempts) from trials").values
     assert counts == [(32, 32, 33)]
     assert len(server.bodies) == 33
+
+
+def test_a_command_agent_travels_with_the_scripts_that_it_runs(tmp_path, cluster):
+    agent = 'kind = "command"\ncommand = ["sh", "start.sh"]'
+    source = LOOKUP_AGENT + "import json, sys, types\n"
+    source += "print(json.dumps(solve(types.SimpleNamespace(**json.load(sys.stdin)))))"
+    tables = '[sandbox]\nkind = "none"'
+    project = make_project(
+        tmp_path, agent=agent, source=source, tables=tables, tasks=lookup_tasks(1)
+    )
+    (tmp_path / "start.sh").write_text('exec python3 "$EVALKIT_PROJECT/agent.py"')
+    assert [arm.success for arm in run(on(cluster, project)).arms] == [0, 1]
