@@ -13,7 +13,7 @@ def demo(
     folder: Annotated[
         Path, typer.Argument(metavar="[DIR]", help="Where the example is copied.")
     ] = Path("evalkit-demo"),
-    trials: Annotated[int, typer.Option(min=0, help="The most trials for scoring lessons.")] = 1000,
+    trials: Annotated[int, typer.Option(min=0, help="The most trials for scoring lessons.")] = 1200,
     as_json: Json = False,
 ) -> None:
     """Measure an example home on a real local model. It needs no key."""

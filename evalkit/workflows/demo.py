@@ -44,7 +44,7 @@ class DemoResult(Result):
 
 
 def demo(
-    folder: str | Path = "evalkit-demo", *, trials: int = 1000, progress: bool = False
+    folder: str | Path = "evalkit-demo", *, trials: int = 1200, progress: bool = False
 ) -> DemoResult:
     """Copy the example into `folder`, measure it and write its report. A rerun reuses trials.
 
