@@ -85,7 +85,7 @@ def plot(results, path):
         axes.axhline(90, color="#cccccc", lw=0.8, zorder=0)
         axes.set(title=kind, xlabel="trials", xlim=(60, 1e6))
         axes.spines[["top", "right"]].set_visible(False)
-    figure.axes[0].set_ylabel("lessons that matter, rightly declared (%)")
+    figure.axes[0].set_ylabel("lessons found (%)")
     figure.legend(*axes.get_legend_handles_labels(), loc="outside lower center", ncols=5)
     figure.savefig(path, dpi=110)
 
