@@ -86,6 +86,8 @@ class PruneCheck:
         self._floor = self._worst - abs(margin)  # leaves room for a rise in cost
         self._links = np.array([_links(tasks, name, scores.get(name)) for name in remove])
         self._linked: Flags = self._links.reshape(-1, len(tasks)).sum(0) > 0
+        self._harmful = [name in scores and scores[name].verdict == "harms" for name in remove]
+        self._excused: list[int] = []
         self._changes = [np.zeros(0)] * len(tasks)  # in success, by task
         self._swept = np.zeros(0)  # net changes in sweeps, which favour no task
         self._pairs = 0
@@ -112,7 +114,7 @@ class PruneCheck:
         return CheckResult(
             self._outcome,
             self._responsible,
-            tuple(self._tasks[t].id for t in self._dropped),
+            tuple(self._tasks[t].id for t in (*self._excused, *self._dropped)),
             self._pairs,
             bound=_lower_bound(self._net, self._floor),
             loss=max(0.0, -float(self._net.mean())) if len(self._net) else 0.0,
@@ -161,10 +163,25 @@ class PruneCheck:
             if self._dropped or _above(losses, max(self._margin, 0) / 4, self._floor):
                 self._outcome = "failed"
                 yield from self._blame(-losses)
-                return
+                if not self._excuse():
+                    return
             blind = any(self._linked[t] and not len(self._changes[t]) for t in tasks)
             if blind or not found.any() or self._hopeless():
                 return
+
+    def _excuse(self) -> bool:
+        """Keeping a harmful lesson for one task off its subject would give up a larger gain."""
+        worst = self._worst_task
+        harmful = self._harmful[self._remove.index(self._responsible[0])]
+        if worst is None or self._linked[worst] or not harmful or self._net.mean() <= 0:
+            return False
+        self._excused.append(worst)
+        self._outcome, self._responsible, self._dropped = "underpowered", (), []
+        return True
+
+    @property
+    def _worst_task(self) -> int | None:
+        return min(self._dropped, key=lambda t: self._changes[t].mean(), default=None)
 
     def _hopeless(self) -> bool:
         """Even with luck, the mean is too near the margin to be bounded in the pairs allowed."""
@@ -176,7 +193,7 @@ class PruneCheck:
 
     def _unsure(self, task: int) -> bool:
         changes = self._changes[task]
-        if changes.sum() >= 0 and not self._linked[task]:
+        if task in self._excused or (changes.sum() >= 0 and not self._linked[task]):
             return False
         # A task that keeps losing is followed until it is proved to drop, or recovers.
         losing = changes.sum() < -0.3 * len(changes) and len(changes) < 60
@@ -184,15 +201,14 @@ class PruneCheck:
 
     def _blame(self, net: Floats) -> Generator[Step, Floats, None]:
         """Find by bisection the lesson whose return mends the drop, trying the likeliest first."""
-        if self._dropped:
-            worst = min(self._dropped, key=lambda t: self._changes[t].mean())
+        if (worst := self._worst_task) is not None:
             tasks, row, seen = np.array([worst]), 0, self._changes[worst]
         else:
             tasks, row, seen = self._sweep(), 1, net
         pairs = np.clip(16 * seen.var() / max(seen.mean() ** 2, 1e-9), 3, 400)
         repeated = np.tile(tasks, int(np.ceil(pairs / len(tasks))))
         suspicion = self._links[:, tasks].sum(1)
-        suspects = [self._remove[j] for j in np.argsort(-suspicion, kind="stable")]
+        suspects = [self._remove[j] for j in np.lexsort((self._harmful, -suspicion))]
         broken, mended = 0, len(suspects)  # how many of the first suspects are put back
         while mended - broken > 1:
             likely = int((suspicion == suspicion.max()).sum())

@@ -4,15 +4,21 @@ import numpy as np
 import pytest
 
 from evalkit.attribution.check import PruneCheck
+from evalkit.attribution.score import Score
+from evalkit.stats.estimate import Estimate
 from tests.attribution.agents import always, needing, tasks
 
 HOME = set("abcdefgh")
 EASY = {f"easy{n}": always for n in range(39)}
 
 
-def check(rules, remove, *, covers=None, margin=0.05, cost=None, most=10**6, seed=0, specs=None):
+def check(
+    rules, remove, *, covers=None, margin=0.05, cost=None, most=10**6, seed=0, specs=None, harms=""
+):
     rng = np.random.default_rng(seed)
-    test = PruneCheck(specs or tasks(rules, covers), {}, remove, margin=margin, rng=rng)
+    loss = Estimate(-0.1, -0.2, 0)
+    scores = {name: Score(name, "harms", "", loss, loss, None) for name in harms}
+    test = PruneCheck(specs or tasks(rules, covers), scores, remove, margin=margin, rng=rng)
 
     def trial(key, given):
         chance = rules[key](given)
@@ -45,6 +51,22 @@ def test_one_lost_task_is_traced_to_its_lesson(covers):
 def test_a_gain_elsewhere_does_not_hide_a_lost_task():
     gains = {f"up{n}": lambda given: "a" not in given for n in range(10)}
     assert check(EASY | gains | {"fact": needing("b")}, "ab").responsible == ("b",)
+
+
+@pytest.mark.parametrize(
+    ("needed", "gained", "covers", "responsible"),
+    [
+        ("a", 5, None, ()),
+        ("a", 0, None, ("a",)),
+        ("a", 5, {"fact": ("a",)}, ("a",)),
+        ("b", 5, None, ("b",)),
+    ],
+)
+def test_only_a_harmful_lesson_may_cost_a_task_off_its_subject(needed, gained, covers, responsible):
+    gains = {f"up{n}": lambda given: "a" not in given for n in range(gained)}
+    result = check(EASY | gains | {"fact": needing(needed)}, "ab", covers=covers, harms="a")
+    assert (result.responsible, result.dropped) == (responsible, ("fact",))
+    assert result.outcome == ("failed" if responsible else "passed")
 
 
 def test_a_rise_in_cost_fails_it():
