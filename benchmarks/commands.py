@@ -5,6 +5,7 @@ The agent is simulated and instant, so the time is all evalkit's. Python's times
 
 import csv
 import importlib
+import statistics
 import tempfile
 import time
 from pathlib import Path
@@ -12,6 +13,7 @@ from pathlib import Path
 from benchmarks.overhead import measure
 from benchmarks.scale import simulated_project
 from evalkit import Project
+from evalkit.workflows.ablate import ablate
 from tests.support import command
 
 LESSONS, TASKS, TRIALS = 40, 60, 300
@@ -64,7 +66,21 @@ def time_steps(times, in_python):
             yield arguments[0], time.perf_counter() - began
 
 
+def start_up():
+    with tempfile.TemporaryDirectory() as scratch:
+        project = simulated_project(Path(scratch), LESSONS, TASKS)
+
+        def median(folder, argument):
+            return statistics.median(measure(command(argument), folder)[0] for _ in range(9))
+
+        print(f"--help {median(scratch, '--help'):.2f} s")
+        print(f"lessons {median(scratch, 'lessons'):.2f} s")
+        ablate(project, trials=TRIALS)
+        print(f"lessons, with scores {median(scratch, 'lessons'):.2f} s")
+
+
 def main():
+    start_up()
     for module in ("duckdb", "evalkit.reports.page", "evalkit.plans.evidence"):
         importlib.import_module(module)
     columns = [dict(time_steps(times, python)) for python in (False, True) for times in (1, 10)]

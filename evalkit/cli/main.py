@@ -1,5 +1,6 @@
 """The `evalkit` command."""
 
+import atexit
 import gc
 import json
 import logging
@@ -46,6 +47,7 @@ def main() -> None:
     # Many small matrix products gain nothing from threads, which cost start-up time and memory.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     gc.set_threshold(100_000, 50, 100)  # most objects here live to the end
+    atexit.register(gc.freeze)  # and need no sweep then
     if "--json" in sys.argv:
         # What a `python` agent starts inherits the descriptor, and must not add to the JSON.
         sys.stdout = os.fdopen(os.dup(1), "w")
