@@ -21,6 +21,13 @@ class InputError(EvalkitError):
         super().__init__(place + message)
 
 
+class NewerFormat(InputError):
+    """Something stored has a format version that this evalkit does not know."""
+
+    def __init__(self, file: Path, line: int | None = None):
+        super().__init__("written by a newer evalkit; upgrade to read it", file, line)
+
+
 class AgentUnavailable(EvalkitError):
     """The agent cannot be run, and trying again will not help."""
 

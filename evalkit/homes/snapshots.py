@@ -4,7 +4,7 @@ import json
 from dataclasses import asdict
 from pathlib import Path
 
-from evalkit.errors import InputError
+from evalkit.errors import InputError, NewerFormat
 from evalkit.files import write_atomically
 from evalkit.homes.build import build_home
 from evalkit.homes.home import Home
@@ -37,7 +37,7 @@ def load_snapshot(id_or_prefix: str, folder: Path, settings: HomeSettings | None
     try:
         record = json.loads(paths[0].read_bytes())
         if record["format"] > _FORMAT:
-            raise InputError("a newer evalkit wrote this snapshot; upgrade to read it", paths[0])
+            raise NewerFormat(paths[0])
         files = {n: text.encode(errors="surrogateescape") for n, text in record["files"].items()}
         home = build_home(files, settings or HomeSettings(**record["settings"]), folder)
     except (ValueError, KeyError, TypeError, AttributeError):

@@ -13,7 +13,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from evalkit.errors import InputError, Refused
+from evalkit.errors import InputError, NewerFormat, Refused
 from evalkit.files import digest, write_atomically
 
 STATE = ".evalkit"
@@ -121,7 +121,7 @@ def _moves_left(root: Path, pending: Path) -> list[tuple[Path | None, Path]]:
     try:
         manifest = json.loads((pending / "manifest.json").read_bytes())
         if manifest["format"] != _FORMAT:
-            raise InputError("a newer evalkit left this change unfinished; upgrade", pending)
+            raise NewerFormat(pending)
         steps = [(_within(root, s["file"]), s["before"], s["delete"]) for s in manifest["steps"]]
     except (ValueError, KeyError, TypeError):
         raise InputError("this unfinished change is damaged; delete the folder", pending) from None

@@ -6,7 +6,7 @@ from dataclasses import asdict, dataclass, field, replace
 from datetime import date
 from typing import Any
 
-from evalkit.errors import InputError
+from evalkit.errors import InputError, NewerFormat
 from evalkit.homes.home import Home
 from evalkit.homes.memory import Lesson
 from evalkit.homes.writing import STATE
@@ -135,7 +135,7 @@ def read_entries(home: Home) -> list[Entry]:
             if line.strip():
                 entries.append(_entry(json.loads(line)))
         except NotImplementedError:
-            raise InputError("a newer evalkit wrote this; upgrade it", path, number) from None
+            raise NewerFormat(path, number) from None
         except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
             raise InputError("this ledger entry is damaged", path, number) from None
     return entries

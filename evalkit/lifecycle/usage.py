@@ -6,7 +6,7 @@ from contextlib import suppress
 from datetime import date
 from pathlib import Path
 
-from evalkit.errors import InputError
+from evalkit.errors import InputError, NewerFormat
 from evalkit.files import write_atomically
 
 _NAME = "recalled.json"
@@ -20,7 +20,7 @@ def last_recalled(results: Path) -> dict[str, date]:
     try:
         record = json.loads(path.read_bytes())
         if record["format"] > _FORMAT:
-            raise InputError("a newer evalkit wrote this; upgrade it", path)
+            raise NewerFormat(path)
         return {name: date.fromisoformat(day) for name, day in record["lessons"].items()}
     except (ValueError, KeyError, TypeError, AttributeError):
         raise InputError("this record of recalled lessons is damaged; delete it", path) from None

@@ -10,7 +10,7 @@ import duckdb
 from duckdb import DuckDBPyConnection
 from filelock import FileLock
 
-from evalkit.errors import InputError
+from evalkit.errors import InputError, NewerFormat
 from evalkit.files import now
 from evalkit.store import schema
 from evalkit.store.ingest import ingest
@@ -75,7 +75,7 @@ def _up_to_date(path: Path, journal: Path) -> DuckDBPyConnection:
             connection.execute(schema.CREATE)
             version = schema.FORMAT
         if version > schema.FORMAT:
-            raise InputError("written by a newer evalkit; upgrade to read it", path)
+            raise NewerFormat(path)
         ingest(connection, journal)
     except BaseException:
         connection.close()

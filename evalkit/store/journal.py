@@ -9,7 +9,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
-from evalkit.errors import InputError
+from evalkit.errors import NewerFormat
 
 FORMAT = 1
 _KIND = re.compile(rb'\{"kind": ?"(\w+)"')
@@ -67,5 +67,5 @@ def read_journal(path: Path, start: int) -> Iterator[tuple[str | None, bytes]]:
             kind = match[1].decode() if match else None
             version = kind == "journal" and re.search(rb'"format": ?(\d+)', line)
             if version and int(version[1]) > FORMAT:
-                raise InputError("written by a newer evalkit; upgrade to read it", path, 1)
+                raise NewerFormat(path, 1)
             yield kind, line

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from evalkit.errors import InputError
+from evalkit.errors import InputError, NewerFormat
 from evalkit.files import digest
 from evalkit.tasksets.code import with_code
 from evalkit.tasksets.folder import Folder
@@ -85,7 +85,7 @@ def read_seal(folder: Path) -> dict[str, Any]:
     try:
         manifest: dict[str, Any] = json.loads(path.read_bytes())
         if manifest["format"] > FORMAT:
-            raise InputError("was frozen by a newer evalkit; upgrade to read it", path)
+            raise NewerFormat(path)
         intact = manifest["hash"] == _set_hash(manifest["tasks"])
     except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
         intact = False
