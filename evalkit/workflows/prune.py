@@ -105,6 +105,8 @@ def prune(
     ledger, used = read_ledger(home), retrievals(project)
     scored = Scored() if ids else current_scores(project)
     study = Study(project) if scored.scores else None
+    if study:
+        study.home = home
     rate = Tariff.of(study, study.series()).input if study else None
 
     def propose(keep: Collection[str]) -> Proposal:
@@ -128,10 +130,7 @@ def prune(
         return Forecast.of(study, 4 * len(study.tasks), size, budget)
     if not (apply and proposal.changes_something) or dry_run:
         return replace(_describe(home, proposal, rate), notes=_next_step(proposal, scored, ids))
-    result = _describe(home, proposal, rate)
-    grounds = Grounds(incident=reason, trials=scored.trials)
     if study and proposal.retire:
-        study.home = home
         with Session(study, "check", budget=budget, trials=trials, seed=seed) as session:
             session.regrade(study.tasks)
             checker = Checker(session, scored.scores, max(0.0, study.config.margin - ledger.loss))
@@ -149,6 +148,9 @@ def prune(
             measured=check,
             loss=details.loss,
         )
+    else:
+        result = _describe(home, proposal, rate)
+        grounds = Grounds(incident=reason, trials=scored.trials)
     return replace(result, applied=True, entry=proposals.apply(home, proposal, grounds).id)
 
 
