@@ -17,6 +17,7 @@ Kind = Literal[
     "opencode",
 ]
 
+CODING_KINDS = ("claude-code", "codex", "gemini", "opencode")
 _NEEDED = {"openai": "model", "anthropic": "model", "python": "target", "command": "command"}
 _VARIABLE = re.compile(r"[A-Za-z_]\w*")
 _PLAIN_URL = re.compile(r"https?://([\w.-]+|\[[\da-fA-F:]+\])(:\d+)?(/[^?\s]*)?")

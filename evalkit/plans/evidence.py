@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from evalkit import __version__
+from evalkit.agents.settings import CODING_KINDS
 from evalkit.attribution.experiment import Experiment
 from evalkit.attribution.rounds import Round
 from evalkit.attribution.specs import LessonSpec, TaskSpec
@@ -57,7 +58,7 @@ class Evidence:
         study = self.study
         skills = [lesson.id for lesson in study.home.lessons if lesson.kind == "skill"]
         # Only the coding agents tell what they opened.
-        watched = skills and study.settings.kind in ("claude-code", "codex", "gemini", "opencode")
+        watched = skills and study.settings.kind in CODING_KINDS
         with study.store.connect():
             valid, stale = stored.drawn_trials(study.store, self.series, self.fingerprints)
             opened = stored.openings(study.store, self.series, skills) if watched else {}

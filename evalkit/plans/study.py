@@ -41,6 +41,11 @@ class Study:
         """The held-out tasks, which alone give verdicts and scores."""
         return self.split("eval")
 
+    def require_lessons(self, purpose: str = "measure") -> None:
+        if not self.home.lessons:
+            problem = f"no lessons here, so there is nothing to {purpose}"
+            raise InputError(problem, self.project.home_path)
+
     def split(self, name: str) -> list[Task]:
         tasks = [task for task in self.frozen.tasks if task.split == name and not task.probe]
         if not tasks:

@@ -40,8 +40,7 @@ def ablate(
     `only` spends on just the lessons with those ids. `shuffle` varies the lessons' order.
     """
     study = Study(project)
-    if not study.home.lessons:
-        raise InputError("no lessons here, so there is nothing to score", project.home_path)
+    study.require_lessons("score")
     if shuffle and study.settings.kind not in ("local", "openai", "anthropic", "python"):
         raise InputError("--shuffle needs an agent that takes its memory as text, not as files.")
     limit = trials if trials is not None else DEFAULT_TRIALS if budget is None else 10**9
@@ -151,10 +150,19 @@ class _Ablation:
         arm = home_arm("ablate", home, drawn.selection(place), top_k=self._study.config.top_k)
         memory = arm.memory_for(task)
         mask = mask_of(home, memory)
-        order = Order(task, memory, "ablate", row["id"], seed, place, snapshot=home.id, mask=mask)
         if self._shuffle:
-            order = replace(order, memory=_shuffled(memory, seed))
-        return replace(order, is_retry=True) if is_retry else order
+            memory = _shuffled(memory, seed)
+        return Order(
+            task,
+            memory,
+            "ablate",
+            row["id"],
+            seed,
+            place,
+            snapshot=home.id,
+            mask=mask,
+            is_retry=is_retry,
+        )
 
 
 def _shuffled(memory: Memory, seed: int) -> Memory:

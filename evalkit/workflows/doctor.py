@@ -7,6 +7,7 @@ from typing import Literal
 
 import numpy as np
 
+from evalkit.agents.settings import CODING_KINDS
 from evalkit.display import Block, Line, Result, Table, count, dollars, excerpt
 from evalkit.errors import AgentUnavailable, EvalkitError, InputError, Refused
 from evalkit.plans.context import Context
@@ -25,7 +26,6 @@ Status = Literal["ok", "warn", "fail", "skipped"]
 Finding = tuple[Status, str]
 PILOT_PAIRS = 3
 _CANARY_TRIALS = 2
-_CODING = ("claude-code", "codex", "gemini", "opencode")
 _STYLES = {"ok": "green", "warn": "yellow", "fail": "bold red", "skipped": "dim"}
 
 
@@ -143,7 +143,7 @@ def _leaks(study: Study) -> Finding:
 def _sandbox(study: Study) -> Finding:
     sandbox = _new_sandbox(study)
     runs_commands = any(task.check or task.setup for task in study.frozen.tasks)
-    if not (runs_commands or study.settings.kind in (*_CODING, "command")):
+    if not (runs_commands or study.settings.kind in (*CODING_KINDS, "command")):
         return "ok", "not needed"
     sandbox.require()
     if sandbox.kind == "none":
@@ -169,7 +169,7 @@ def _graders(study: Study) -> Finding:
 
 def _agent(study: Study) -> Finding:
     settings = study.settings
-    version = study.agent_version if settings.kind in _CODING else None
+    version = study.agent_version if settings.kind in CODING_KINDS else None
     name = " ".join(filter(None, (settings.kind, version, settings.model, settings.target)))
     study.worker.agent.place(study.home.render())
     unread = [lesson for lesson in study.home.lessons if lesson.id not in study.loaded]
@@ -209,7 +209,7 @@ def _delivery(session: Session) -> Finding:
     if canary.passed is None:
         return "skipped" if session.out_of_budget else "fail", canary.message
     # Other agents are handed the text itself, and need not be models that can repeat it.
-    certain = session.study.settings.kind in _CODING or "`none`" in canary.message
+    certain = session.study.settings.kind in CODING_KINDS or "`none`" in canary.message
     return "ok" if canary.passed else "fail" if certain else "warn", canary.message
 
 

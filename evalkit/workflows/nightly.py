@@ -57,8 +57,7 @@ def nightly(
     project.require_config()
     with _one_at_a_time(project) as overlapped:
         study = Study(project)
-        if not study.home.lessons:
-            raise InputError("no lessons here, so there is nothing to measure", project.home_path)
+        study.require_lessons()
         save_snapshot(study.home, project.snapshots)
         night = _Night(study, budget, trials, seed, gate=fail_on == "regression")
         # The call that was under way has spent tonight's budget, so this one only reads.

@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from evalkit.display import Block, Line, count, excerpt
-from evalkit.errors import InputError
 from evalkit.plans.arms import NONE, Arm, home_arm
 from evalkit.plans.blocks import Blocks
 from evalkit.plans.comparison import Comparison
@@ -66,8 +65,7 @@ def run(
     pairs = headline_pairs(study, placebo=placebo)
     if dry_run:
         return pairs.forecast(repeats, budget)
-    if not study.home.lessons:
-        raise InputError("no lessons here, so there is nothing to measure", project.home_path)
+    study.require_lessons()
     with Session(study, "run", budget=budget, seed=seed) as session:
         blocks = pairs.complete(session, repeats, "With and without the home")
     return summarise(pairs, blocks, spent=session.spent, notes=session.notes())
