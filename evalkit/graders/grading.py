@@ -10,16 +10,19 @@ from evalkit.agents.protocol import Agent
 from evalkit.errors import AgentUnavailable
 from evalkit.files import digest
 from evalkit.graders import judge as judging
-from evalkit.graders import number, plain
 from evalkit.graders.grade import Grade
+from evalkit.graders.json_reply import json_matches
+from evalkit.graders.number import final_number, is_close, parse_number
+from evalkit.graders.phrases import said
 from evalkit.graders.pool import Pool
 from evalkit.tasksets.task import Task
 from evalkit.usercode import sources, target_file
 
-VERSION = 2  # raise it when a built-in grader changes, so that stored replies are regraded
+VERSION = 3  # raise it when a built-in grader changes, so that stored replies are regraded
 BUILT_IN = ("includes", "exact", "regex", "number", "json", "judge")
 _CALLABLE = re.compile(r"[^\W\d]\w*(\.\w+)*:[^\W\d]\w*")
-_PASS, _FAIL = Grade(True), Grade(False)
+# Some servers leave a model's reasoning in its reply, where it tries out wrong answers.
+_THINKING = re.compile(r"\A\s*<(think|thinking)>.*?</\1>", re.DOTALL)
 
 
 class Grading:
@@ -56,7 +59,7 @@ class Grading:
     async def grade(self, task: Task, output: str) -> Grade:
         """Every rule but `check` must pass. A grader that fails gives missing data."""
         try:
-            if phrase := plain.said(plain.without_thinking(output), task.forbidden):
+            if phrase := said(_THINKING.sub("", output), task.forbidden):
                 return Grade(False, f"says {phrase!r}, which is forbidden")
             grade = await self._by_grader(task, output)
             if not (grade.success and task.judged):
@@ -75,24 +78,18 @@ class Grading:
             return await self._callables.run(target=task.grader, task=_visible(task), output=output)
         if name not in BUILT_IN:
             return Grade(None, f"unknown grader {task.grader!r}")
-        output = plain.without_thinking(output)
+        output = _THINKING.sub("", output)
         if name == "json":
-            passed = plain.json_matches(output, [json.loads(text) for text in task.expected])
-        elif name == "judge" or not task.expected:
-            passed = True
-        elif name == "regex":
+            return Grade(json_matches(output, [json.loads(text) for text in task.expected]))
+        if name == "judge" or not task.expected:
+            return Grade(True)
+        if name == "regex":
             return await self._patterns.run(patterns=task.expected, output=output.strip())
-        elif name == "number":
-            found = number.final_number(output)
-            if found is None:
-                return Grade(False, "the reply holds no number")
-            numbers = map(number.parse_number, task.expected)
-            passed = any(n is not None and number.close(found, n, tolerance) for n in numbers)
-        elif name == "exact":
-            passed = any(plain.exact(output, text) for text in task.expected)
-        else:
-            passed = plain.said(output, task.expected) is not None
-        return _PASS if passed else _FAIL
+        if name == "number":
+            return _by_number(output, task.expected, tolerance)
+        if name == "exact":
+            return Grade(output.replace("\r\n", "\n").strip() in map(str.strip, task.expected))
+        return Grade(said(output, task.expected) is not None)
 
     def problem(self, task: Task) -> str | None:
         """Why no reply to `task` could be graded, as far as is known without running anything."""
@@ -102,7 +99,7 @@ class Grading:
             return None if found else f"grader {task.grader!r}: no module {name!r} in the project"
         if name not in BUILT_IN or (tolerance and name != "number"):
             return f"unknown grader {task.grader!r}; use {', '.join(BUILT_IN)} or module:function"
-        if tolerance and ((allowed := number.parse_number(tolerance)) is None or allowed < 0):
+        if tolerance and ((allowed := parse_number(tolerance)) is None or allowed.value < 0):
             return f"the tolerance {tolerance!r} is not like 0.01 or 1%"
         if not (task.expected or task.check or task.rubric or task.forbidden or name == "json"):
             return "nothing to grade by: give it `expected`, `forbidden`, `rubric` or `check`"
@@ -112,9 +109,17 @@ class Grading:
         return None
 
 
+def _by_number(output: str, expected: tuple[str, ...], tolerance: str) -> Grade:
+    found = final_number(output)
+    if found is None:
+        return Grade(False, "the reply holds no number")
+    wanted = filter(None, map(parse_number, expected))
+    return Grade(any(is_close(found, number, parse_number(tolerance)) for number in wanted))
+
+
 def _unusable(grader: str, text: str) -> str | None:
     if grader == "number":
-        readable = number.parse_number(text) is not None
+        readable = parse_number(text) is not None
         return None if readable else f"expected {text!r} is not a number like 1234.5 or 1,234.5"
     try:
         with warnings.catch_warnings(action="ignore"):

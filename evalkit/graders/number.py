@@ -3,54 +3,80 @@
 import re
 from decimal import Decimal
 from fractions import Fraction
+from typing import NamedTuple
 
-from evalkit.graders.plain import fold, without_list_numbers
+from evalkit.graders.numerals import DATE, in_digits
+from evalkit.graders.phrases import fold, without_list_numbers
 
 _NUMBER = re.compile(
     r"(?P<sign>(?<![\w)%-])-[$€£]?)?(?<![0-9])"
-    r"(?P<size>(?:[0-9]{1,3}(?:,[0-9]{3})+(?![0-9])|[0-9]+)(?:\.[0-9]+)?|(?<![\w.])\.[0-9]+)"
-    r"(?P<power>e[-+]?[0-9]{1,3}\b)?(?:/(?P<under>[1-9][0-9]{0,17})\b)?"
+    r"(?:(?P<whole>[0-9]{1,9}) (?=[0-9]{1,2}/[1-9][0-9]?\b))?"  # as in 2 1/2
+    r"(?P<size>[0-9]+(?:\.[0-9]+)?|(?<![\w.])\.[0-9]+)"
+    r"(?P<power>e[-+]?[0-9]{1,3}\b)?(?:/(?P<under>[1-9][0-9]{0,17})\b)?(?P<percent>%)?"
 )
-_SPELLINGS = (
+_TYPESET = (
+    (re.compile(r"(?<=\d)(?=\\[dt]?frac|[¼-¾⅐-⅞])"), " "),
     (re.compile(r"\\[dt]?frac\{([0-9]+)\}\{([0-9]+)\}"), r"\1/\2"),
-    (re.compile(r"(?<=\d)(?:\{,\}|,\\!|\\,|[\u00a0\u2009\u202f])(?=\d{3})"), ","),
+    (re.compile(r"(?<=\d)(?:\{,\}|,\\!|\\,)(?=\d{3})"), ","),
+    (re.compile(r"(?<=\d) ?(?:[x×*]|\\times|\\cdot) ?10\^\{?(-?[0-9]{1,3})\}?"), r"e\1"),
     (re.compile(r"\\(?=\$)|[²³]|(?<=[a-z}])\^\{?[23]\}?"), ""),  # as in cm^2
 )
+_ON_THE_HOUR = re.compile(r"(?<![\d:])(\d\d?):00(?![\d:])")
+_NO_QUANTITY = re.compile(rf"(?<![\d.])(?:{DATE}|\d+(?:\.\d+){{2,}}|\d+(?::\d+)+)")
 _ANSWER_MARK = re.compile(
     r"^#### ?(?=[-$]*[0-9.,]*[0-9]\.?$)|#### ?(?=[-$]*[0-9.,]+\Z)|\\boxed\{|<answer>"
     r"|\banswer[* ]{0,3}(?:is\b(?! not\b)|:)|\bfinal answer\**$",
     re.MULTILINE,
 )
 _BEFORE_WORKING = ("find the ", "get the ", "calculate the ", "here's the ", "here is the ")
-_END_OF_SUM = re.compile(r"[-+*/x×() .,$\d]{0,80}=")
+_END_OF_SUM = re.compile(r"[-+*/x×() .,$%\d]{0,80}=")
 _LABEL_OR_WORKING = re.compile(r"^.*(?:=|:\*\*|\*\*:)")
 _BOLD = re.compile(r"\*\*([^*]+)\*\*")
 _ASIDE = re.compile(r"(?<!\\)\([^()]*\)|(?<=\s)\[\d+\]|\b[a-z]+\d+\b")  # or a name such as CO2
 _WORDS = "zero one two three four five six seven eight nine ten eleven twelve".split()  # noqa: SIM905
 
 
-def parse_number(text: str) -> Fraction | None:
-    """The value of text that is one number, perhaps with a currency or per cent sign."""
-    match = _NUMBER.fullmatch(fold(text).strip("$€£%+ "))
-    return _value(match) if match else None
+class Number(NamedTuple):
+    value: Fraction  # 50 for 50%
+    is_percent: bool = False
 
 
-def final_number(output: str) -> Fraction | None:
-    """The number that is marked as the answer, or else the last, bold ones first."""
-    text = without_list_numbers(output[-20_000:])
-    for spelling, plain in _SPELLINGS:
-        text = spelling.sub(plain, text)
-    text = "\n".join(filter(None, map(fold, text.splitlines())))
-    if marked := _marked(text):
-        return _value(marked)
-    if line := next(filter(_NUMBER.search, reversed(text.split("\n"))), None):
-        bold = " ".join(_BOLD.findall(_LABEL_OR_WORKING.sub("", line)))
-        for part in (bold, _ASIDE.sub(" ", line), line):
-            if numbers := list(_NUMBER.finditer(part)):
-                return _value(numbers[-1])
-    spelt = {word for word in re.findall(r"[\w-]+", text) if word in _WORDS}
-    is_larger = re.search("hundred|thousand|illion|dozen", text)
-    return Fraction(_WORDS.index(min(spelt))) if len(spelt) == 1 and not is_larger else None
+def parse_number(text: str) -> Number | None:
+    """Text that is one number, perhaps with a currency sign."""
+    match = _NUMBER.fullmatch(_plain(text).strip("$€£+ "))
+    return _number(match) if match else None
+
+
+def final_number(output: str) -> Number | None:
+    """The number that is marked as the answer, or else the last, bold ones first.
+
+    A time, date, version or ratio is no number.
+    """
+    text = _plain(without_list_numbers(output[-20_000:]))
+    text = _NO_QUANTITY.sub(" ", _ON_THE_HOUR.sub(r"\1", text))
+    match = _marked(text) or _last(text)
+    return _number(match) if match else _in_words(text)
+
+
+def is_close(found: Number, expected: Number, tolerance: Number | None) -> bool:
+    """Where only one side has a per cent sign, 50% is both 50 and 0.5."""
+    allowed = tolerance.value if tolerance else Fraction(0)
+    if tolerance and tolerance.is_percent:
+        allowed *= abs(expected.value) / 100
+    readings = [found.value]
+    if found.is_percent and not expected.is_percent and 0 < abs(expected.value) <= 1:
+        readings.append(found.value / 100)
+    if expected.is_percent and not found.is_percent and abs(found.value) <= 1:
+        readings.append(found.value * 100)
+    return any(abs(reading - expected.value) <= allowed for reading in readings)
+
+
+def _plain(text: str) -> str:
+    """Folded lines, in which each number is in digits."""
+    for typeset, plain in _TYPESET:
+        text = typeset.sub(plain, text)
+    lines = filter(None, map(fold, in_digits(text).splitlines()))
+    return "\n".join(lines).replace("\N{FRACTION SLASH}", "/")
 
 
 def _marked(text: str) -> re.Match[str] | None:
@@ -64,14 +90,23 @@ def _marked(text: str) -> re.Match[str] | None:
     return match
 
 
-def _value(match: re.Match[str]) -> Fraction:
-    size = Fraction(Decimal(match["size"].replace(",", "") + (match["power"] or "")))
-    return (-size if match["sign"] else size) / int(match["under"] or 1)
+def _last(text: str) -> re.Match[str] | None:
+    line = next(filter(_NUMBER.search, reversed(text.split("\n"))), "")
+    bold = ", ".join(_BOLD.findall(_LABEL_OR_WORKING.sub("", line)))
+    for part in (bold, _ASIDE.sub(" ", line), line):
+        if numbers := list(_NUMBER.finditer(part)):
+            return numbers[-1]
+    return None
 
 
-def close(found: Fraction, expected: Fraction, tolerance: str) -> bool:
-    """`tolerance` is empty, absolute as in 0.01, or relative as in 1%."""
-    allowed = parse_number(tolerance) or Fraction(0)
-    if tolerance.endswith("%"):
-        allowed *= abs(expected) / 100
-    return abs(found - expected) <= allowed
+def _in_words(text: str) -> Number | None:
+    spelt = {word for word in re.findall(r"[\w-]+", text) if word in _WORDS}
+    if len(spelt) != 1 or re.search("hundred|thousand|illion|dozen", text):
+        return None
+    return Number(Fraction(_WORDS.index(spelt.pop())))
+
+
+def _number(match: re.Match[str]) -> Number:
+    size = Fraction(Decimal(match["size"] + (match["power"] or ""))) / int(match["under"] or 1)
+    size += int(match["whole"] or 0)
+    return Number(-size if match["sign"] else size, bool(match["percent"]))

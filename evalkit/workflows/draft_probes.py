@@ -6,7 +6,8 @@ from typing import Any
 
 from evalkit.display import excerpt
 from evalkit.files import write_atomically
-from evalkit.graders import plain
+from evalkit.graders.json_reply import json_values
+from evalkit.graders.phrases import includes
 from evalkit.homes.memory import Lesson, Memory
 from evalkit.plans.scores import current_scores
 from evalkit.plans.session import Session
@@ -95,7 +96,7 @@ def from_lessons(session: Session, lessons: list[Lesson], out: Path) -> list[Dra
 
 def _probe(reply: str, lesson: Lesson) -> dict[str, Any]:
     """The probe's fields, or a ValueError that says what is wrong with it."""
-    objects = [v for v in plain.json_values(reply) if isinstance(v, dict) and "prompt" in v]
+    objects = [v for v in json_values(reply) if isinstance(v, dict) and "prompt" in v]
     if not objects:
         raise ValueError(f"the model wrote no probe: {excerpt(reply, 60)!r}")
     # Only these fields: a model must not be able to write a command into a task.
@@ -103,15 +104,15 @@ def _probe(reply: str, lesson: Lesson) -> dict[str, Any]:
     task = build_task(given, flat=False, grader="includes")
     if not task.expected:
         raise ValueError("it expects nothing, so an empty reply would pass")
-    if any(plain.includes(plain.fold(task.prompt), answer) for answer in task.expected):
+    if any(includes(task.prompt, answer) for answer in task.expected):
         raise ValueError("its prompt holds its answer")
     if find_leaks([task], [lesson]):
         raise ValueError("its prompt copies the lesson")
-    answers = plain.fold("\n".join(task.expected))
+    answers = "\n".join(task.expected)
     return {
         "prompt": task.prompt,
         "expected": list(task.expected),
-        "forbidden": [text for text in task.forbidden if not plain.includes(answers, text)],
+        "forbidden": [text for text in task.forbidden if not includes(answers, text)],
         "covers": [lesson.id],
         "probe": True,
     }

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from evalkit.agents.protocol import Agent, Outage, Reply
 from evalkit.errors import AgentUnavailable
-from evalkit.graders import number, plain
+from evalkit.graders import json_reply, number, phrases
 from evalkit.graders.grading import Grading
 from evalkit.tasksets.task import Task
 from evalkit.workflows.run import run
@@ -25,6 +25,21 @@ def grade(grading, output, *expected, **fields):
     [
         ("includes", "4", ["4", "It is 4.", "(4)", "14 or 4", "4.0"], ["14", "4.5", "3.4", "-4"]),
         ("includes", "4", ["3-4", "4, 5"], ["4,000", "4th", ".4", ""]),
+        ("includes", "30", ["30%", "30/day", "Days:30", "20-30", "10,20,30"], ["10:30", "30:1"]),
+        ("includes", "30", ["10:30, so 30"], ["2024-03-30", "30-03-2024", "3/30/24", "1/30"]),
+        ("includes", "30", ["30.00", "30 bnb"], ["1.30.2", "30.0.1", "30,5", "30 000", "2^30"]),
+        ("includes", "9", ["at 9:00"], ["9:30", "9:00:01", "1-9-2024"]),
+        ("includes", "10:30", ["10:30:00", "10:30-11:00"], ["10:30:15", "1:10:30"]),
+        ("includes", "2024", ["2024-03-15", "15/03/2024"], ["1.2024", "2024.5"]),
+        ("includes", "3.11", ["v3.11", "3.11.0"], ["3.11.4", "3.110", "1.3.11"]),
+        ("includes", "2", ["2 millionaires"], ["2 million", "**2** million", "2k", "$2 bn"]),
+        ("includes", "$2M", ["$2 million", "$2,000,000", "$2m"], ["$2", "$2.5M", "$2 billion"]),
+        ("includes", "2500", ["2.5k", "2\u202f500"], ["2.5", "2,500,000", "2.5km"]),
+        ("includes", "5", ["- 5", "10 minus 5"], ["-$5", "negative 5", "It is minus 5"]),
+        ("includes", "-5", ["−5", "negative 5"], ["3-5", "5", "-5.5", "B-5"]),
+        ("includes", "$5", ["$5.00"], ["-$5", "$5.99", "$5k", "$5 million"]),
+        ("includes", "15%", ["15 percent", "15 per cent"], ["1.15%", "-15%", "15 percentiles"]),
+        ("includes", "million", ["2 million"], ["millionaire"]),
         ("includes", "New York", ["NEW\n york!", "_new york_"], ["New Yorker", "new york_id"]),
         ("includes", "don't", ["Don’t"], ["dont"]),
         ("includes", "C++", ["use c++."], ["use C"]),
@@ -63,6 +78,18 @@ def grade(grading, output, *expected, **fields):
             ["#### 18. Sum up\nIt is 9", "It is **9**, not 18"],
         ),
         ("number", "70000", [r"\boxed{70,\!000}", r"$70\,000$", "70\u202f000"], ["70"]),
+        ("number", "2", ["2 m", "2m", "2 km", "2 dozen", "2:00 pm"], ["2 million", "2k", "2M"]),
+        ("number", "2000000", ["2 million", "**2** million", "$2m", "2M", "2 x 10^6"], ["2m"]),
+        ("number", "2.5bn", ["2,500 million", "$2.5B", "2 500 000 000"], ["2.5", "2.5 mn"]),
+        ("number", "200000", ["200k", "2 hundred thousand", "2,00,000", "200'000"], ["200"]),
+        ("number", "1234.5", ["1,234.5", "1.234,5", "1234,5"], ["1,234", "5"]),
+        ("number", "2.5", ["2,5", "2 1/2", "2½", r"2\frac{1}{2}"], ["1,2,5", "1/2"]),
+        ("number", "30", ["30 minutes, from 10:15"], ["10:30", "2024-03-30", "v1.2.30", "1:30"]),
+        ("number", "50", ["50%", r"\boxed{50\%}"], ["0.5"]),
+        ("number", "0.5", ["50%", "50 percent"], ["50", "5%"]),
+        ("number", "50%", ["50 %", "50", "0.5", "1/2"], ["0.5%", "5000%"]),
+        ("number:1", "0", ["0.5%"], ["50%"]),
+        ("number", "-2000", ["-$2k", "negative 2,000", "It is minus 2000"], ["3000 minus 2000"]),
         ("number", "-5", ["It is –5", r"-\$5"], ["3–5"]),
         ("number", "3", ["It takes three."], ["three or four", "three hundred", "twenty-three"]),
         (
@@ -106,9 +133,9 @@ def test_any_expected_answer_passes_and_any_forbidden_phrase_fails(tmp_path):
 @given(st.text(alphabet='0123456789.,-/e$%[]{}":= answer is\\٣²', max_size=40) | st.text())
 def test_no_reply_breaks_a_plain_grader(reply):
     number.final_number(reply)
-    list(plain.json_values(reply))
-    folded = plain.fold(reply)
-    assert plain.includes(folded, folded) == bool(folded)
+    list(json_reply.json_values(reply))
+    phrases.said(reply, ["1"])
+    assert phrases.includes(reply, reply) == bool(phrases.fold(reply))
 
 
 def test_huge_and_deep_replies_get_a_grade(tmp_path):
@@ -120,6 +147,9 @@ def test_huge_and_deep_replies_get_a_grade(tmp_path):
         "[" * 10**6,
         "answer is 1=" * 10**5,
         "1," * 10**6,
+        "1" + ",000" * 10**5,
+        "1" + " 000" * 10**5 + "1",
+        "17:" * 10**5,
     ):
         for grader in ("includes", "number", "json"):
             assert grade(grading, reply, "7", grader=grader).success is False
