@@ -41,7 +41,7 @@ class Setup:
 class Worker:
     def __init__(self, setup: Setup) -> None:
         self.setup = setup
-        sandbox = Sandbox(setup.sandbox, hidden=setup.private, root=setup.root)
+        sandbox = self.sandbox = Sandbox(setup.sandbox, hidden=setup.private, root=setup.root)
 
         def build(settings: AgentSettings, price: Price | None) -> Agent:
             return make_agent(AgentSetup(settings, setup.root, Pricing(price), sandbox))

@@ -35,7 +35,8 @@ class Sandbox:
         self._root = root  # the project's folder
         self._hidden = list(hidden)
         self._covered = [root] if root else []
-        self._granted = [(root or Path.cwd()) / Path(path).expanduser() for path in settings.read]
+        self.granted = [(root or Path.cwd()) / Path(path).expanduser() for path in settings.read]
+        self.copies: Sequence[Path] = ()  # of answers; withheld from every workspace
         self._known: dict[tuple[Path, ...], Rules] = {}
         self._withheld: dict[Path, Sequence[Path]] = {}
 
@@ -111,7 +112,8 @@ class Sandbox:
         elif self.kind != "none":
             rules = self._rules(tuple(read)).copy()
             rules.add(workspace.parent, "hide")  # the other trials
-            for path in {*hide, *self._withheld.get(workspace, ())}.difference(read, self._granted):
+            withheld = {*hide, *self.copies, *self._withheld.get(workspace, ())}
+            for path in withheld.difference(read, self.granted):
                 rules.add(path, "hide")
             for path in (workspace, scratch, *write):
                 rules.add(path, "write")
@@ -145,9 +147,9 @@ class Sandbox:
         for path in access.tool_paths(self.environment):
             rules.add(path, "read")
         needed = [need for program in read for need in access.program_paths(program)]
-        for path in (*self._granted, *needed):
+        for path in (*self.granted, *needed):
             real = Path(os.path.realpath(path))
-            if path in self._granted or real.suffix in _SCRIPTS or hidden.isdisjoint(real.parents):
+            if path in self.granted or real.suffix in _SCRIPTS or hidden.isdisjoint(real.parents):
                 rules.add(path, "read")
         for path in (*access.covered_folders(), *hidden):
             rules.add(path, "hide")

@@ -14,7 +14,7 @@ from evalkit.tasksets.columns import ALIASES
 from evalkit.tasksets.documents import format_of
 from evalkit.tasksets.history import CODE
 from evalkit.tasksets.sources import TASK_FILES
-from evalkit.tasksets.tables import DOCUMENTS, FORMATS
+from evalkit.tasksets.tables import DOCUMENTS, FORMATS, is_packed
 
 TASK_FOLDERS = ("tasks", "evalkit-tasks")
 _RESULTS = (
@@ -86,7 +86,7 @@ def _holds_tasks(path: Path) -> bool:
         return any((path / name).is_file() for name in TASK_FILES)
     if format_of(path) not in FORMATS or not path.is_file():
         return False
-    if path.suffix.lower() in (".gz", ".xlsx", ".xlsm", ".parquet"):
+    if is_packed(path):
         return True
     with suppress(OSError), path.open(encoding="utf-8", errors="replace") as stream:
         name = r"""\b(\w+)["']? *[:=]""" if format_of(path) in DOCUMENTS else r"\w+"

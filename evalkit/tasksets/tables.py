@@ -32,6 +32,12 @@ def column_name(header: str) -> str:
     return "_".join(re.findall(r"[^\W_]+", spaced.casefold()))
 
 
+def is_packed(path: Path) -> bool:
+    """Whether it is a file of records that cannot be searched as text."""
+    packed = path.suffix.lower() in (".gz", ".xlsx", ".xlsm", ".parquet")
+    return packed and format_of(path) in FORMATS
+
+
 def read_table(path: Path, known: Collection[str] = ()) -> list[Row]:
     """The rows of `path`, keyed by `column_name`. `known` names tell the header from a title."""
     kind = format_of(path)

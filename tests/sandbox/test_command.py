@@ -3,6 +3,7 @@ import shutil
 import sys
 from pathlib import Path
 
+import openpyxl
 import pytest
 
 from evalkit.errors import AgentUnavailable
@@ -55,6 +56,30 @@ print(subprocess.run(script, shell=True, capture_output=True, text=True).stdout)
     commit_all(tmp_path)
     cli(tmp_path, "run")
     assert [row["output"] for row in rows(tmp_path)] == ["public", "public"]
+
+
+def test_a_copy_of_the_answers_is_hidden_whatever_its_name(tmp_path):
+    source = """
+import subprocess
+script = "cd $EVALKIT_PROJECT; find . -type f -size +0 | sort | xargs grep -ls ."
+print(subprocess.run(script, shell=True, capture_output=True, text=True).stdout)"""
+    project(tmp_path, source, tables='[sandbox]\nread = ["faq"]')
+    prompt = "Visitor 1 asks: where is the anvil?"
+    copies = {
+        ".backup/old.csv.bak": f"Vault0x;{prompt}",
+        "log.txt": json.dumps({"asked": "Hello\n" + prompt, "said": "vault0x"}),
+        "key.json": '{"anvil-0": "vault0x"}',
+    }
+    harmless = {"faq/a.md": prompt + " vault0x", "prompts.md": prompt, "wiki.md": "anvil: vault0x"}
+    write(tmp_path, copies | harmless)
+    book = openpyxl.Workbook()
+    for row in ("Ask", "Right"), (prompt, "vault0x"):
+        book.active.append(row)
+    book.save(tmp_path / "Book1.xlsx")
+    said = cli(tmp_path, "run").err
+    assert all(name in said for name in (*copies, "Book1.xlsx"))
+    readable = [f"./{name}" for name in ("agent.py", "evalkit.toml", *harmless)]
+    assert [row["output"].split() for row in rows(tmp_path)] == [readable] * 4
 
 
 @pytest.mark.parametrize("tasks", [1, 12])
