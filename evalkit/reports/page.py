@@ -2,8 +2,10 @@
 
 import base64
 import hashlib
+import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import partial
 from importlib.resources import files
 from typing import Any
 
@@ -36,12 +38,14 @@ def render_html(report: Report) -> str:
     }
     templates.globals |= {"figures": figures, "marks": _MARKS, "scale": _scale}
     script = (files("evalkit.reports") / "templates/report.js").read_text(encoding="utf-8")
+    wordings = {row.lesson.id: row.lesson.wording for row in report.lessons}
     return templates.get_template("report.html").render(
         report=report,
         summary=summary.summarise(report),
         map=_map(report.ranked),
         places={row.lesson.id: place for place, row in enumerate(report.lessons)},
-        wordings={row.lesson.id: row.lesson.wording for row in report.lessons},
+        wordings=wordings,
+        named=partial(_named, wordings),
         script=script,
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
     )
@@ -49,6 +53,15 @@ def render_html(report: Report) -> str:
 
 def _without_controls(value: Any) -> Any:
     return display.printable(value) if type(value) is str else value
+
+
+def _named(wordings: Mapping[str, str], text: str) -> str:
+    """`text` with the words of each lesson in place of its id."""
+
+    def quoted(word: re.Match[str]) -> str:
+        return f"“{display.excerpt(wordings[word[0]])}”" if word[0] in wordings else word[0]
+
+    return re.sub(r"\w+", quoted, text)
 
 
 def _scale(effects: Iterable[Estimate]) -> Callable[[float], str]:

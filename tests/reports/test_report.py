@@ -48,6 +48,13 @@ def test_the_sections_hold_the_evidence(scored):
     assert parts.keys().isdisjoint({"trend", "stale", "others"})
 
 
+def test_a_lesson_that_another_overrides_is_named_once_by_its_words(scored):
+    parts, overridden = read(scored), scored.load_home().lessons[0]
+    for part in (parts["lessons"], parts["prune"]):
+        assert re.findall("(?i)overrid.*?[”.]+", part) == [f"overriding “{overridden.wording}”"]
+    assert parts["lessons"].count(overridden.id) == 1
+
+
 def test_it_buys_nothing_and_works_while_a_run_holds_the_project(scored):
     journal = {path: path.read_bytes() for path in (scored.results / "journal").iterdir()}
     with scored.spending_lock, duckdb.connect(scored.store.path):
