@@ -7,14 +7,13 @@ are only ever read together.
 import random
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from functools import cached_property
-from typing import Any
+from functools import cached_property, lru_cache
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from evalkit.errors import AgentUnavailable, InputError
 from evalkit.files import digest
-from evalkit.homes.memory import Memory
 from evalkit.plans.arms import Arm, mask_of
 from evalkit.plans.blocks import Blocks
 from evalkit.plans.comparison import Comparison, compared
@@ -44,6 +43,7 @@ class Pairs:
         self.study, self.arms, self._plan = study, arms, plan
         self.tasks = study.tasks if tasks is None else tasks
         self._memories = [[arm.memory_for(task) for arm in arms] for task in self.tasks]
+        self._lineups = [_lineup(*(memory.hash for memory in each)) for each in self._memories]
         self._masks: dict[tuple[int, str], str] = {}
 
     def read(self, repeats: int | None = None) -> Blocks:
@@ -99,7 +99,7 @@ class Pairs:
 
     def complete(self, session: Session, repeats: int, label: str = "Running") -> Blocks:
         """Buy what the first `repeats` repeats of every task lack, and read them."""
-        session.regrade(self.tasks, self._lineups)
+        session.regrade(self.tasks, self._lineup_names)
         blocks = self.read(repeats)
         # A second pass replaces old trials, if the first showed that the model has changed.
         for _ in range(2):
@@ -137,7 +137,7 @@ class Pairs:
         lacking = self._lacking(stored, cells, self.rows_of(stored, cells))
         reused = int(stored.answered.sum())
         forecast = Forecast.of(self.study, lacking, self._mean_size(cells), budget, reused=reused)
-        stale = stale_replies(self.study, self.tasks, self._lineups)
+        stale = stale_replies(self.study, self.tasks, self._lineup_names)
         return replace(forecast, judgements=sum(reply.task.judged for reply in stale))
 
     def trial_id(self, blocks: Blocks, row: int, arm: int) -> str:
@@ -186,8 +186,7 @@ class Pairs:
     def _order(
         self, task: int, repeat: int, place: int, block: str, seed: int, is_retry: bool = False
     ) -> Order:
-        arm, memories = self.arms[place], self._memories[task]
-        memory = memories[place]
+        arm, memory, lineup = self.arms[place], self._memories[task][place], self._lineups[task]
         if arm.home is not None and (place, memory.hash) not in self._masks:
             self._masks[place, memory.hash] = mask_of(arm.home, memory)
         return Order(
@@ -197,38 +196,37 @@ class Pairs:
             block=block,
             seed=seed,
             repeat=repeat,
-            copy=_copy(memories, place),
-            lineup=_lineup(memories),
+            copy=lineup.copies[place],
+            lineup=lineup.name,
             snapshot=arm.home.id if arm.home is not None else None,
             mask=self._masks.get((place, memory.hash)),
             is_retry=is_retry,
         )
 
-    @cached_property
-    def _lineups(self) -> dict[str, str]:
-        return {slot["task_hash"]: slot["wanted"] for slot in self._slots}
+    @property
+    def _lineup_names(self) -> dict[str, str]:
+        return {task.hash: each.name for task, each in zip(self.tasks, self._lineups, strict=True)}
 
     @cached_property
-    def _slots(self) -> list[dict[str, Any]]:
+    def _slots(self) -> list[trials.Slot]:
         fingerprints = self.study.fingerprints(self.tasks)
         return [
-            {
-                "task": index,
-                "place": place,
-                "task_hash": task.hash,
-                "memory_hash": memory.hash,
-                "copy": _copy(memories, place),
-                "wanted": _lineup(memories),
-                "fingerprint": fingerprints[task.hash],
-            }
-            for index, (task, memories) in enumerate(zip(self.tasks, self._memories, strict=True))
-            for place, memory in enumerate(memories)
+            trials.Slot(task.hash, memory.hash, copy, lineup.name, fingerprints[task.hash])
+            for task, memories, lineup in zip(
+                self.tasks, self._memories, self._lineups, strict=True
+            )
+            for memory, copy in zip(memories, lineup.copies, strict=True)
         ]
 
 
-def _copy(memories: Sequence[Memory], place: int) -> int:
-    return sum(memory.hash == memories[place].hash for memory in memories[:place])
+class _Lineup(NamedTuple):
+    """The memories of a block."""
+
+    name: str
+    copies: list[int]  # for each arm, how many before it deliver the same memory
 
 
-def _lineup(memories: Sequence[Memory]) -> str:
-    return "+".join(sorted(memory.hash[:8] for memory in memories))
+@lru_cache
+def _lineup(*hashes: str) -> _Lineup:
+    name = "+".join(sorted(each[:8] for each in hashes))
+    return _Lineup(name, [hashes[:place].count(each) for place, each in enumerate(hashes)])

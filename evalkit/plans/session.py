@@ -67,13 +67,16 @@ class Session:
             lock.acquire()
         with ExitStack() as stack:
             stack.callback(lock.release)
+            stack.enter_context(study.store.reusing())
+            stack.push(self._sync)
+            self._stored = trials.stored_ids(study.store, "snapshots", "tasks")
             refresh.reprice(study)
             series = study.series()
             self.budget.dearest, self.budget.seen = series.top_cost or 0.0, series.priced
             self._stack = stack.pop_all()
         return self
 
-    def __exit__(self, failure: type[BaseException] | None, *details: object) -> None:
+    def __exit__(self, failure: type[BaseException] | None, *details: Any) -> None:
         if failure and self._replies:
             paid = f", with {dollars(self.spent)} spent" if self.spent else ""
             log.warning(
@@ -81,7 +84,9 @@ class Session:
                 count(self._replies.total(), "trial"),
                 paid,
             )
-        self._stack.close()
+        self._stack.__exit__(failure, *details)
+
+    def _sync(self, failure: type[BaseException] | None, *details: Any) -> None:
         if "_journal" in vars(self):
             # A full disk, say, would otherwise hide the failure that it caused.
             with suppress(*([EvalkitError, OSError] if failure else [])):
@@ -117,7 +122,7 @@ class Session:
             return
         self._homes[home.id] = home
         save_snapshot(home, self.study.project.snapshots)
-        if home.id not in trials.stored_ids(self.study.store, "snapshots"):
+        if home.id not in self._stored:
             lessons = [
                 {"id": lesson.id, "file": lesson.file, "line": lesson.line, "text": lesson.text}
                 for lesson in home.lessons
@@ -149,14 +154,14 @@ class Session:
         self, blocks: Iterable[Sequence[Order]], done: list[tuple[Order, Outcome]] | None = None
     ) -> None:
         """Carry out whole blocks, in order, until they or the budget end."""
-        executor, known_tasks, journal = self._executor, self._tasks, self._journal
+        executor, journal = self._executor, self._journal
         advance = self._bar and self._bar()
         shared = {"run": self.id, "plan": self.plan, "agent": self.study.agent_id}
 
         def record(order: Order, outcome: Outcome) -> None:
             task = order.task
-            if task.hash not in known_tasks:
-                known_tasks.add(task.hash)
+            if task.hash not in self._stored:
+                self._stored.add(task.hash)
                 self.note("tasks", {"id": task.hash, "task_id": task.id, "prompt": task.prompt})
             journal.append("tries", shared | trial_row(order, outcome))
             self.bought += 1
@@ -222,14 +227,28 @@ class Session:
             executor = Cluster(
                 config.scheduler, setup, packer, code, study.agent_version, self.budget
             )
+        elif study.settings.kind == "command" and "frozen" in vars(study):
+            self._hide_answer_copies()
         self._start(executor.start, executor.close)
         return executor
+
+    def _hide_answer_copies(self) -> None:
+        """A command agent may read the project's folder, where a copy of the tasks could lie."""
+        from evalkit.tasksets.copies import answer_copies
+
+        worker, root = self.study.worker, self.study.project.root
+        if worker.sandbox.kind in ("none", "wrapper"):
+            return
+        known = (*worker.setup.private, *worker.sandbox.granted)
+        worker.sandbox.copies = answer_copies(self.study.frozen.tasks, root, known)
+        if names := [str(path.relative_to(root)) for path in worker.sandbox.copies]:
+            log.warning(
+                "These hold tasks with their answers, so the agent can read them only if its "
+                "command or [sandbox] `read` names them: %s",
+                excerpt(", ".join(names), 300),
+            )
 
     def _start(self, start: _Step, close: _Step) -> None:
         loop = self._loop
         self._stack.callback(lambda: loop.stuck or loop.run(close()))
         loop.run(start())
-
-    @cached_property
-    def _tasks(self) -> set[str]:
-        return trials.stored_ids(self.study.store, "tasks")

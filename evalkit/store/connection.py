@@ -18,26 +18,31 @@ from evalkit.store.ingest import ingest
 log = logging.getLogger("evalkit")
 _SETTINGS: dict[str, Any] = {
     "memory_limit": "500MB",
-    "threads": 2,
     "preserve_insertion_order": False,
     "autoinstall_known_extensions": False,
+    # Otherwise what one query frees is not given back, and the next takes more.
+    "allocator_flush_threshold": "1MB",
+    "allocator_bulk_deallocation_flush_threshold": "1MB",
 }
+_WORTH_TWO_THREADS = 2**25  # bytes of journal
+_LONGEST_WAIT = 86_400  # seconds; filelock takes an endless wait on this thread for a deadlock
 _DAMAGE = ("not a valid duckdb", "corrupt database", "could not read", "serializ", "replaying wal")
 _IN_USE = ("could not set lock", "different configuration", "already open", "another process")
 
 
 @contextmanager
 def connected(
-    database: Path, journal: Path, cache: Path, *, read_only: bool
+    database: Path, journal: Path, cache: Path, size: int, *, read_only: bool
 ) -> Iterator[DuckDBPyConnection]:
     cache.mkdir(parents=True, exist_ok=True)
-    with FileLock(cache / "database.lock"):
+    settings = _SETTINGS | {"threads": 1 if size < _WORTH_TWO_THREADS else 2}
+    with FileLock(cache / "database.lock", _LONGEST_WAIT, thread_local=False):
         # While a notebook holds the database, a spare built from the same journal stands in.
-        path, connection = _first_free([database, cache / "spare.duckdb"], journal)
+        path, connection = _first_free([database, cache / "spare.duckdb"], journal, settings)
         try:
             if read_only:
                 connection.close()
-                connection = duckdb.connect(path, read_only=True, config=_SETTINGS)
+                connection = duckdb.connect(path, read_only=True, config=settings)
             yield connection
         except duckdb.Error as error:
             if _says(error, _DAMAGE):
@@ -50,24 +55,26 @@ def connected(
             connection.close()
 
 
-def _first_free(paths: list[Path], journal: Path) -> tuple[Path, DuckDBPyConnection]:
+def _first_free(
+    paths: list[Path], journal: Path, settings: dict[str, Any]
+) -> tuple[Path, DuckDBPyConnection]:
     for path in paths:
         try:
             try:
-                return path, _up_to_date(path, journal)
+                return path, _up_to_date(path, journal, settings)
             except duckdb.Error as error:
                 if not _says(error, _DAMAGE):
                     raise
                 _set_aside(path)
-                return path, _up_to_date(path, journal)
+                return path, _up_to_date(path, journal, settings)
         except duckdb.Error as error:
             if not _says(error, _IN_USE):
                 raise InputError(f"{error}. The journal is unharmed.", path) from None
     raise InputError("another program holds the database and its spare; close it", paths[0])
 
 
-def _up_to_date(path: Path, journal: Path) -> DuckDBPyConnection:
-    connection = duckdb.connect(path, config=_SETTINGS)
+def _up_to_date(path: Path, journal: Path, settings: dict[str, Any]) -> DuckDBPyConnection:
+    connection = duckdb.connect(path, config=settings)
     try:
         try:
             [(version,)] = connection.execute("SELECT format FROM meta").fetchall()

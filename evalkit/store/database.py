@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
 
 Parameters = Mapping[str, Any] | list[Any] | None
+_SECONDS_KEPT = 0.5
 
 
 class Store:
@@ -22,6 +23,8 @@ class Store:
         self._journals = folder / "journal"
         self._turn = threading.RLock()
         self._connection: DuckDBPyConnection | None = None
+        self._closer = ExitStack()
+        self._in_use = self._is_reusing = False
         self._remembered: dict[tuple[object, ...], tuple[int, list[Any]]] = {}
 
     @property
@@ -68,17 +71,52 @@ class Store:
             pass
 
     @contextmanager
+    def reusing(self) -> Iterator[None]:
+        """Keep each connection for half a second, as opening one costs more than most queries."""
+        before, self._is_reusing = self._is_reusing, True
+        try:
+            yield
+        finally:
+            self._is_reusing = before
+            if not before:
+                self._close()
+
+    @contextmanager
     def connect(self, *, read_only: bool = False) -> Iterator["DuckDBPyConnection"]:
-        """Keep it short: others wait. Queries made inside the block share the connection."""
-        from evalkit.store.connection import connected
+        """Keep it short: others wait. Queries made inside the block see one state of the store."""
+        from evalkit.store.ingest import ingest
 
         with self._turn:
-            if self._connection:
+            if self._connection and self._in_use:
                 yield self._connection
                 return
-            with connected(self.path, self._journals, self.cache, read_only=read_only) as opened:
-                self._connection = opened
+            if read_only:
+                self._close()
+            with self._closer.pop_all() as closer:
+                if self._connection:
+                    ingest(self._connection, self._journals)
+                else:
+                    self._connection = self._open(closer, read_only)
+                self._in_use = True
                 try:
-                    yield opened
+                    yield self._connection
                 finally:
-                    self._connection = None
+                    self._in_use = False
+                if self._is_reusing and not read_only:
+                    self._closer = closer.pop_all()
+
+    def _open(self, closer: ExitStack, read_only: bool) -> "DuckDBPyConnection":
+        from evalkit.store.connection import connected
+
+        opening = connected(self.path, self._journals, self.cache, self.size, read_only=read_only)
+        connection = closer.enter_context(opening)
+        closer.callback(setattr, self, "_connection", None)
+        if self._is_reusing:
+            timer = threading.Timer(_SECONDS_KEPT, self._close)
+            closer.callback(timer.cancel)
+            timer.start()
+        return connection
+
+    def _close(self) -> None:
+        with self._turn:
+            self._closer.close()

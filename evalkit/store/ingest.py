@@ -28,12 +28,10 @@ def ingest(connection: DuckDBPyConnection, folder: Path) -> None:
     with tempfile.TemporaryDirectory(prefix="evalkit-") as scratch, ExitStack() as stack:
         spools: dict[str, IO[bytes]] = {}
         lines = dict.fromkeys(TABLES, 0)
-        longest, damaged, reached = _DUCKDB_LINE_LIMIT, 0, {}
+        longest, damaged = _DUCKDB_LINE_LIMIT, 0
         for path in behind:
-            position = done.get(path.name, 0)
-            for kind, line in read_journal(path, position):
-                position += len(line)
-                reached[path.name] = position
+            for kind, line in read_journal(path, done.setdefault(path.name, 0)):
+                done[path.name] += len(line)
                 if kind not in TABLES:
                     damaged += kind != "journal"
                     continue
@@ -47,10 +45,9 @@ def ingest(connection: DuckDBPyConnection, folder: Path) -> None:
         for table in TABLES:
             if table in spools:
                 damaged += lines[table] - _load(connection, table, spools[table].name, longest)
-        connection.execute(
-            "INSERT OR REPLACE INTO journal_files SELECT key, value FROM json_each(?)",
-            [json.dumps(reached)],
-        )
+        connection.execute("DELETE FROM journal_files")
+        progress = "INSERT INTO journal_files SELECT key, value FROM json_each(?)"
+        connection.execute(progress, [json.dumps(done)])
         connection.commit()
     if damaged:
         log.warning("Skipped %d damaged line(s) in %s.", damaged, folder)
@@ -59,27 +56,23 @@ def ingest(connection: DuckDBPyConnection, folder: Path) -> None:
 def _load(connection: DuckDBPyConnection, table: str, file: str, longest: int) -> int:
     """Add the rows in `file` that the table lacks, and count the readable ones."""
     columns = {row[0]: row[1] for row in connection.execute(f"DESCRIBE {table}").fetchall()}
-    source = """(FROM read_json($file, columns = $columns, format = 'newline_delimited',
-        ignore_errors = true, maximum_object_size = $longest)
-        WHERE id IS NOT NULL AND started_at IS NOT NULL)"""
-    values = {"file": file, "columns": columns, "longest": longest + 1}
-    connection.execute(
-        f"CREATE OR REPLACE TEMP TABLE arrived AS SELECT id, started_at FROM {source}", values
-    )
-    [(readable, distinct)] = connection.execute(
-        "SELECT count(*), count(DISTINCT hash(id, started_at)) FROM arrived"
+    [(first_new,)] = connection.execute(
+        f"SELECT coalesce(max(rowid) + 1, 0) FROM {table}"
+    ).fetchall()
+    [(readable,)] = connection.execute(
+        f"""INSERT INTO {table} FROM read_json($file, columns = $columns, ignore_errors = true,
+            format = 'newline_delimited', maximum_object_size = $longest)
+        WHERE id IS NOT NULL AND started_at IS NOT NULL""",
+        {"file": file, "columns": columns, "longest": longest + 1},
     ).fetchall()
     # A journal file that was copied or restored must not count twice.
     connection.execute(
-        f"CREATE OR REPLACE TEMP TABLE held AS SELECT id, started_at FROM {table} "
-        "WHERE started_at >= (SELECT min(started_at) FROM arrived)"
-    )
-    connection.execute("DELETE FROM arrived WHERE (id, started_at) IN (FROM held)")
-    once = "" if readable == distinct else "DISTINCT ON (id, started_at)"
-    connection.execute(
-        f"INSERT INTO {table} SELECT {once} * FROM {source} ANTI JOIN held USING (id, started_at)",
-        values,
+        f"""DELETE FROM {table} USING (
+            SELECT id AS twice, started_at AS moment, min(rowid) AS first FROM {table}
+            WHERE started_at >= (SELECT min(started_at) FROM {table} WHERE rowid >= {first_new})
+            GROUP BY ALL HAVING count(*) > 1
+        ) WHERE id = twice AND started_at = moment AND {table}.rowid > first"""
     )
     if table in AFTER_ARRIVAL:
-        connection.execute(AFTER_ARRIVAL[table])
+        connection.execute(AFTER_ARRIVAL[table].format(first_new=first_new))
     return int(readable)

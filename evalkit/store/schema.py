@@ -37,7 +37,7 @@ TABLES = {
         news VARCHAR[], lesson_verdicts JSON""",
 }
 
-# Run after rows arrive in a table. `arrived` holds their `id` and `started_at`.
+# Run after rows arrive in a table. `first_new` is the lowest `rowid` that they can have.
 AFTER_ARRIVAL = {
     "tries": """
         UPDATE tries SET replaced = true FROM (
@@ -50,7 +50,7 @@ AFTER_ARRIVAL = {
             error = new.error, grader_cost = grader_cost + new.paid
         FROM (
             SELECT *, sum(cost) OVER (PARTITION BY id) AS paid
-            FROM regrades SEMI JOIN arrived USING (id, started_at)
+            FROM regrades WHERE rowid >= {first_new}
             QUALIFY row_number() OVER (PARTITION BY id ORDER BY started_at DESC) = 1
         ) AS new WHERE tries.id = new.id AND replaced IS NULL""",
     "reprices": """
@@ -67,7 +67,7 @@ AFTER_ARRIVAL = {
 CREATE = f"""
 BEGIN;
 CREATE TABLE meta AS SELECT {FORMAT} AS format;
-CREATE TABLE journal_files (name VARCHAR PRIMARY KEY, bytes BIGINT);
+CREATE TABLE journal_files (name VARCHAR, bytes BIGINT);
 {"".join(f"CREATE TABLE {name} ({columns});" for name, columns in TABLES.items())}
 CREATE VIEW trials AS
     SELECT tries.* EXCLUDE (replaced, mask, copy, lineup),

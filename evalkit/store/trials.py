@@ -3,7 +3,7 @@
 import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from evalkit.store.database import Store
 
@@ -24,6 +24,16 @@ class Series:
     priced: int = 0  # how many of them have a known cost
     mean_cost: float | None = None
     top_cost: float | None = None  # the 99th percentile, so that one freak cannot block a budget
+
+
+class Slot(NamedTuple):
+    """What a stored trial must match to serve one arm of one task."""
+
+    task_hash: str
+    memory_hash: str
+    copy: int
+    lineup: str
+    fingerprint: str
 
 
 def series_of(store: Store, agent: str) -> Series:
@@ -78,7 +88,7 @@ def to_regrade(store: Store, series: Series, fingerprints: Mapping[str, str]) ->
 def paired_trials(
     store: Store,
     series: Series,
-    slots: Sequence[Mapping[str, Any]],
+    slots: Sequence[Slot],
     *,
     arms: int,
     repeats: int | None,
@@ -87,13 +97,16 @@ def paired_trials(
     """For each task and repeat, the trials of one block, as arrays.
 
     A block serves if it holds all the arms, or was planned for just these arms and can be finished.
-    `slots` gives each task and arm its hashes.
+    `slots` go by task, and then by arm.
     """
     return store.arrays(
         f"""WITH slots AS (
-            SELECT unnest(from_json($slots, '[{{"task": "INTEGER", "place": "INTEGER",
-                "task_hash": "VARCHAR", "memory_hash": "VARCHAR", "copy": "UTINYINT",
-                "wanted": "VARCHAR", "fingerprint": "VARCHAR"}}]'), recursive := true)
+            SELECT slot // $arms AS task, slot % $arms AS place, part[1] AS task_hash,
+                part[2] AS memory_hash, part[3]::UTINYINT AS copy, part[4] AS wanted,
+                part[5] AS fingerprint
+            FROM (
+                SELECT unnest(range($count)) AS slot, split(unnest(split($slots, ',')), ' ') AS part
+            )
         ), found AS MATERIALIZED (
             SELECT task, place, repeat, split_part(block, '.', 1)::VARCHAR AS opener,
                 split_part(block, '.', 2)::BIGINT AS number, hash(block) AS block_key,
@@ -117,7 +130,9 @@ def paired_trials(
             seed, answered, coalesce(success, 'nan') AS success, coalesce(cost, 'nan') AS cost
         FROM found SEMI JOIN chosen USING (block_key)""",
         {
-            "slots": json.dumps(slots),
+            # DuckDB reads one text in a fraction of the time and memory of lists, or of JSON.
+            "slots": ",".join(" ".join(map(str, slot)) for slot in slots),
+            "count": len(slots),
             "agent": series.agent,
             "model": series.model,
             "arms": arms,
@@ -150,8 +165,9 @@ def kept_by_checks(store: Store, agent: str, set_hash: str) -> set[str]:
     return {row[0] for row in store.rows(query, [agent, set_hash])}
 
 
-def stored_ids(store: Store, table: str) -> set[str]:
-    return {row[0] for row in store.rows(f"SELECT id FROM {table}")} if store.exists else set()
+def stored_ids(store: Store, *tables: str) -> set[str]:
+    query = " UNION ALL ".join(f"SELECT id FROM {table}" for table in tables)
+    return {row[0] for row in store.rows(query)} if store.exists else set()
 
 
 def mean_judge_cost(store: Store, agent: str) -> float:

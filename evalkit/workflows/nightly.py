@@ -55,7 +55,7 @@ def nightly(
         cap = Allowance(study, budget, trials, seed).cap
         return Forecast.of(study, cap, size, budget, at_most=True)
     project.require_config()
-    with _one_at_a_time(project) as overlapped:
+    with _one_at_a_time(project) as overlapped, project.store.reusing():
         study = Study(project)
         study.require_lessons()
         save_snapshot(study.home, project.snapshots)
