@@ -5,12 +5,14 @@ import unicodedata
 from collections.abc import Sequence
 
 from evalkit.graders.numerals import cuts_a_numeral, in_digits
+from evalkit.homes.wording import UNSPACED
 
-# Scripts whose words are not set apart by spaces, or take particles without one.
-_UNSPACED = re.compile("[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u9fff\uac00-\ud7af]")
+_UNSPACED = re.compile(f"[{UNSPACED}]")
 _TYPOGRAPHY = str.maketrans("\u2018\u2019\u201c\u201d\u2010\u2013\u2212", "''\"\"---")
 _MARKUP = re.compile(r"\*\*|`|(?<![\w*])\*(?=\w)|(?<=\w)\*(?![\w*])|\\(?=[^\w\s]|_)")
 _VERSION_MARK = re.compile(r"\b[vV](?=\d+\.\d)")
+# Only money loses a last zero after other decimals: version 3.10 is not 3.1.
+_IDLE_ZEROS = re.compile(r"(?:(?<=\d)\.0+|(?P<cents>[$€£]\d+\.[1-9])0)(?!\.?\d)")
 _LIST_NUMBER = re.compile(r"^[ #*]{0,8}\d{1,2}[.)]\** +(?=\S)", re.MULTILINE)
 _DIGIT = re.compile(r"\d")
 
@@ -18,7 +20,7 @@ _DIGIT = re.compile(r"\d")
 def said(output: str, phrases: Sequence[str]) -> str | None:
     """The first of `phrases` that `output` holds, whatever its Markdown and number formats."""
     for phrase in phrases:
-        text = without_list_numbers(output) if phrase.isdigit() else output
+        text = without_list_numbers(output) if _is_numeral(phrase) else output
         bare = _MARKUP.sub("", text)
         # Markup can part a numeral, as in **2** million.
         if includes(bare, phrase) or (not _is_numeral(phrase) and includes(text, phrase)):
@@ -33,7 +35,7 @@ def _is_numeral(phrase: str) -> bool:
 
 
 def _respelt(text: str) -> str:
-    return in_digits(_VERSION_MARK.sub("", text))
+    return _IDLE_ZEROS.sub(r"\g<cents>", in_digits(_VERSION_MARK.sub("", text)))
 
 
 def without_list_numbers(output: str) -> str:

@@ -7,10 +7,10 @@ from collections import defaultdict
 from collections.abc import Iterable
 from functools import lru_cache
 
-_UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af"
+UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af"
 _VOWEL_SIGNS = "\u0300-\u036f\u0900-\u0963\u0966-\u0dff"  # parts of words that \w leaves out
 _WORD = re.compile(
-    rf"([{_UNSPACED}]+)|((?:[^\W_{_UNSPACED}]|[{_VOWEL_SIGNS}]|(?<=\d)[.,](?=\d)|(?<=n)'(?=t\b))+)"
+    rf"([{UNSPACED}]+)|((?:[^\W_{UNSPACED}]|[{_VOWEL_SIGNS}]|(?<=\d)[.,](?=\d)|(?<=n)'(?=t\b))+)"
 )
 _ENDING = re.compile(r"(?<=\w{3})(?:ation|ing|ed|(?<!p)ly)$|(?<=^us)(?:ing|ed)$")
 _FILLER = """a about also an and any are as at be been being but by can could did do does for from

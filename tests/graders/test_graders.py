@@ -39,6 +39,8 @@ def grade(grading, output, *expected, **fields):
         ("includes", "-5", ["−5", "negative 5"], ["3-5", "5", "-5.5", "B-5"]),
         ("includes", "$5", ["$5.00"], ["-$5", "$5.99", "$5k", "$5 million"]),
         ("includes", "15%", ["15 percent", "15 per cent"], ["1.15%", "-15%", "15 percentiles"]),
+        ("includes", "4.0", ["4", "4.00"], ["40", "4.01", "3. Count\n4. Add"]),
+        ("includes", "2.5", ["$2.50"], ["version 2.50", "$2.501"]),
         ("includes", "million", ["2 million"], ["millionaire"]),
         ("includes", "New York", ["NEW\n york!", "_new york_"], ["New Yorker", "new york_id"]),
         ("includes", "don't", ["Don’t"], ["dont"]),
