@@ -1,11 +1,16 @@
-"""Hashes, timestamps, and writes that a crash cannot leave half done."""
+"""Hashes, timestamps, reading text and stored records, and writes that a crash cannot leave half done."""
 
 import hashlib
 import json
 import os
 import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
 from datetime import UTC, datetime
 from pathlib import Path
+from typing import Any
+
+from evalkit.errors import InputError, NewerFormat
 
 
 def digest(*parts: object, length: int = 16) -> str:
@@ -17,6 +22,29 @@ def digest(*parts: object, length: int = 16) -> str:
 def now() -> str:
     """UTC, as the store's TIMESTAMP columns take it."""
     return datetime.now(UTC).isoformat(timespec="microseconds").removesuffix("+00:00")
+
+
+def decoded(content: bytes, file: Path | str) -> str:
+    """A user's file as text, without its byte-order mark."""
+    try:
+        return content.decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        advice = 'not UTF-8 text; save it as UTF-8 (in Excel, "CSV UTF-8" or .xlsx)'
+        raise InputError(advice, file, error.object.count(b"\n", 0, error.start) + 1) from None
+
+
+@contextmanager
+def stored_record(
+    content: bytes, newest: int, damaged: str, file: Path, line: int | None = None
+) -> Iterator[dict[str, Any]]:
+    """JSON that evalkit wrote, in a format up to `newest`. Failing to use it raises `damaged`."""
+    try:
+        record = json.loads(content)
+        if record.pop("format") > newest:
+            raise NewerFormat(file, line)
+        yield record
+    except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
+        raise InputError(damaged, file, line) from None
 
 
 def write_atomically(path: Path, content: bytes) -> None:

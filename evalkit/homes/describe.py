@@ -39,10 +39,22 @@ def describe(draft: Draft, mirrors: tuple[str, ...] = ()) -> Lesson:
     marks = replace(marks, status="retired" if retired_play else draft.status or marks.status)
     pinned = draft.pinned or bool(PIN.search(text)) or ("pinned", "true") in fields
     wording = draft.wording or plain_wording(wording) or " ".join(text.split())
-    place = (draft.file, draft.line, text, wording, estimate_tokens(text))
-    columns = tuple(column for column, _ in draft.fields) if draft.kind == "row" else ()
-    around = (draft.section, marks, columns, draft.lead_in, mirrors)
-    return Lesson("", *place, marks.status, pinned, draft.kind, *around)
+    return Lesson(
+        id="",
+        file=draft.file,
+        line=draft.line,
+        text=text,
+        wording=wording,
+        tokens=estimate_tokens(text),
+        status=marks.status,
+        pinned=pinned,
+        kind=draft.kind,
+        section=draft.section,
+        marks=marks,
+        columns=tuple(column for column, _ in draft.fields) if draft.kind == "row" else (),
+        lead_in=draft.lead_in,
+        mirrors=mirrors,
+    )
 
 
 def _read_row(draft: Draft) -> tuple[str, list[tuple[str, str]]]:

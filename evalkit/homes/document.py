@@ -1,9 +1,11 @@
 """A file on its way to being split: its lines, the lessons found so far, and who owns what."""
 
 import codecs
+import io
 from dataclasses import dataclass, field
 
 from evalkit.errors import InputError
+from evalkit.files import decoded
 from evalkit.homes.blocks import front_matter_end
 from evalkit.homes.notation import FIELD, key_of
 
@@ -67,12 +69,7 @@ class Document:
 
 def read_lines(name: str, content: bytes) -> list[str]:
     """Lines with their endings. Only CR and LF end a line, as in an editor."""
-    lines = []
-    for number, line in enumerate(content.removeprefix(codecs.BOM_UTF8).splitlines(True), 1):
-        try:
-            lines.append(line.decode())
-        except UnicodeDecodeError:
-            raise InputError("this is not UTF-8 text; save it as UTF-8", name, number) from None
-        if b"\0" in line:
-            raise InputError("this is not UTF-8 text; save it as UTF-8", name, number)
-    return lines
+    text = decoded(content, name)
+    if "\0" in text:
+        raise InputError("holds a NUL byte, so is not text; save it as UTF-8", name)
+    return io.StringIO(text, newline="").readlines()

@@ -6,6 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from evalkit.errors import InputError
+from evalkit.files import decoded
 from evalkit.homes import kinds
 from evalkit.homes.build import DEFAULTS, build_home, pins
 from evalkit.homes.discover import choose, disowns_folder, is_foreign
@@ -79,10 +80,9 @@ def _load(
         files[name] = content
         targets = []
         if is_index(name):
-            targets = links(name, content.decode("utf-8-sig", "replace"))
+            targets = links(name, decoded(content, name))
         elif name in imported or (kinds.is_native(name) and not kinds.is_skill_part(name)):
-            targets = imports(name, content.decode("utf-8-sig", "replace"))
-            targets = [t for t in targets if t.lower().endswith((".md", ".mdc", ".txt"))]
+            targets = [t for t in imports(name, decoded(content, name)) if _is_prose(t)]
             imported.update(targets)
         for target in targets:
             if target not in seen and not matches(target, settings.exclude):
@@ -93,6 +93,10 @@ def _load(
         if not any(pins(pin, lesson.id, lesson) for lesson in home.lessons):
             notes.append(f"the pin {pin!r} matches no lesson")
     return replace(home, notes=tuple(notes))
+
+
+def _is_prose(name: str) -> bool:
+    return name.lower().endswith((".md", ".mdc", ".txt"))
 
 
 def _inside(name: str) -> str:
@@ -157,8 +161,8 @@ class _Disk:
 
     def _may_read(self, name: str) -> bool:
         real = self._real(name)
-        if allowed := any(real.is_relative_to(place) for place in self.allowed):
-            return allowed
+        if any(real.is_relative_to(place) for place in self.allowed):
+            return True
         self.notes.append(f"{name.encode(errors='replace').decode()} {_NOT_FOLLOWED}")
         return False
 

@@ -4,13 +4,14 @@ import json
 from dataclasses import asdict
 from pathlib import Path
 
-from evalkit.errors import InputError, NewerFormat
-from evalkit.files import write_atomically
+from evalkit.errors import InputError
+from evalkit.files import stored_record, write_atomically
 from evalkit.homes.build import build_home
 from evalkit.homes.home import Home
 from evalkit.homes.settings import HomeSettings
 
 _FORMAT = 1
+_DAMAGED = "this snapshot is damaged"
 
 
 def save_snapshot(home: Home, folder: Path) -> str:
@@ -34,14 +35,9 @@ def load_snapshot(id_or_prefix: str, folder: Path, settings: HomeSettings | None
     if len(paths) != 1:
         how_many = "several snapshots have" if paths else "no snapshot has"
         raise InputError(f"{how_many} an id that starts with {id_or_prefix!r}", folder)
-    try:
-        record = json.loads(paths[0].read_bytes())
-        if record["format"] > _FORMAT:
-            raise NewerFormat(paths[0])
+    with stored_record(paths[0].read_bytes(), _FORMAT, _DAMAGED, paths[0]) as record:
         files = {n: text.encode(errors="surrogateescape") for n, text in record["files"].items()}
         home = build_home(files, settings or HomeSettings(**record["settings"]), folder)
-    except (ValueError, KeyError, TypeError, AttributeError):
-        raise InputError("this snapshot is damaged", paths[0]) from None
     if home.id != paths[0].stem:
         raise InputError("this snapshot was edited: its content does not match its id", paths[0])
     return home

@@ -13,8 +13,8 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from evalkit.errors import InputError, NewerFormat, Refused
-from evalkit.files import digest, write_atomically
+from evalkit.errors import InputError, Refused
+from evalkit.files import digest, stored_record, write_atomically
 
 STATE = ".evalkit"
 _FORMAT = 1
@@ -109,7 +109,10 @@ def _rename(root: Path) -> None:
             if staged:
                 target.parent.mkdir(parents=True, exist_ok=True)
         for staged, target in moves:
-            staged.replace(target) if staged else target.unlink()
+            if staged:
+                staged.replace(target)
+            else:
+                target.unlink()
         for staged, target in moves:
             if not staged and target.parent != root.resolve():
                 with suppress(OSError):  # only folders that are now empty go
@@ -118,13 +121,10 @@ def _rename(root: Path) -> None:
 
 
 def _moves_left(root: Path, pending: Path) -> list[tuple[Path | None, Path]]:
-    try:
-        manifest = json.loads((pending / "manifest.json").read_bytes())
-        if manifest["format"] != _FORMAT:
-            raise NewerFormat(pending)
+    content = (pending / "manifest.json").read_bytes()
+    damaged = "this unfinished change is damaged; delete the folder"
+    with stored_record(content, _FORMAT, damaged, pending) as manifest:
         steps = [(_within(root, s["file"]), s["before"], s["delete"]) for s in manifest["steps"]]
-    except (ValueError, KeyError, TypeError):
-        raise InputError("this unfinished change is damaged; delete the folder", pending) from None
     moves = []
     for number, (target, before, delete) in enumerate(steps):
         staged = None if delete else pending / str(number)

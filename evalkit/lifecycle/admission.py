@@ -14,7 +14,7 @@ from evalkit.homes.home import Home
 from evalkit.homes.marking import with_sighting, with_status
 from evalkit.homes.memory import Lesson
 from evalkit.homes.notation import plain_wording, read_marks, without_tags
-from evalkit.lifecycle.ageing import Scores, active_by_file, strength
+from evalkit.lifecycle.ageing import Scores, is_active, strength
 from evalkit.lifecycle.claims import Claim
 from evalkit.lifecycle.ledger import Change, Ledger
 from evalkit.lifecycle.likeness import Neighbours, Relation, relate
@@ -22,6 +22,7 @@ from evalkit.lifecycle.rules import Rules
 from evalkit.lifecycle.scope import OtherClient, trespass
 
 MAX_LESSON_CHARACTERS = 20_000
+_CHOICE = "with --replace {}, or keep both with --distinct"
 _SAME = 0.85  # below this closeness, counting it as a repeat could lose what it adds
 
 
@@ -67,23 +68,19 @@ class Gate:
         claim, gone = Claim.of(wording), {lesson.id for lesson in leaving}
         staying = [x for x in self.ledger.annotate(self.home.lessons) if x.id not in gone]
         related = _holding(staying, wording) or Neighbours(staying).related(wording, claim)
-        for other, relation in sorted(related, key=lambda pair: pair[1].kind != "conflict"):
-            place = f"{other.id} ({other.file}:{other.line})"
-            if distinct and other.wording.casefold() != wording.casefold():
-                continue
+        if distinct:
+            related = [pair for pair in related if pair[0].wording.casefold() == wording.casefold()]
+        for other, relation in related:
+            if relation.kind == "conflict" and is_active(other) and not hypothesis:
+                why = f"it contradicts {_place(other)}: {relation.why}. Retire that one"
+                return self._refuse(f"{why} {_CHOICE.format(other.id)}", other)
+        for other, relation in related:
             if relation.kind == "conflict":
-                if not hypothesis and other.status not in ("retired", "hypothesis"):
-                    why = f"it contradicts {place}: {relation.why}. Retire that one with --replace"
-                    return self._refuse(f"{why} {other.id}, or keep both with --distinct", other)
-            elif other.status == "hypothesis" and not hypothesis:
+                continue
+            if other.status == "hypothesis" and not hypothesis:
                 leaving.append(other)
-            elif other.status == "retired":
-                return self._refuse(f"it repeats {place}, which is marked as retired", other)
-            elif leaving and replaces:
-                return self._refuse(f"it repeats {place}; use `evalkit prune` to retire", other)
-            elif relation.closeness < _SAME and not claim.terms <= Claim.of(other.wording).terms:
-                why = f"it is nearly a duplicate of {place}. Reword that one with --replace"
-                return self._refuse(f"{why} {other.id}, or keep both with --distinct", other)
+            elif why := _why_not_a_sighting(other, relation, claim, bool(replaces)):
+                return self._refuse(why, other)
             else:
                 return self._reinforce(other, new, independent)
         if not distinct and (harmful := self._retired_as_harmful(claim)):
@@ -102,9 +99,9 @@ class Gate:
         retired = [*(change.text for change in past), *(lesson.text for lesson in leaving)]
         after = with_files(base, mirrored(base, files_with(base, new, self.today, retired)))
         lesson = _the_new_lesson(base, after)
-        active = active_by_file(base.lessons).get(lesson.file, [])
+        active = [x for x in base.lessons if x.file == lesson.file and is_active(x)]
+        before = sum(x.file == lesson.file and is_active(x) for x in self.home.lessons)
         cap = self.rules.cap(lesson)
-        before = len(active_by_file(self.home.lessons).get(lesson.file, []))
         if new.incident and cap and len(active) >= max(cap, before):
             weakest = min(active, key=lambda x: (x.pinned, strength(x, self.scores)))
             why = f"{lesson.file} is at its cap of {cap}. Make room with --replace {weakest.id}"
@@ -151,6 +148,24 @@ class Gate:
         return Admission("refused", why, self.home, (), lesson)
 
 
+def _place(lesson: Lesson) -> str:
+    return f"{lesson.id} ({lesson.file}:{lesson.line})"
+
+
+def _why_not_a_sighting(
+    twin: Lesson, relation: Relation, claim: Claim, replacing: bool
+) -> str | None:
+    """Why a new lesson that repeats `twin` cannot just raise its count."""
+    if twin.status == "retired":
+        return f"it repeats {_place(twin)}, which is marked as retired"
+    if replacing:
+        return f"it repeats {_place(twin)}; use `evalkit prune` to retire"
+    if relation.closeness < _SAME and not claim.terms <= Claim.of(twin.wording).terms:
+        why = f"it is nearly a duplicate of {_place(twin)}. Reword that one"
+        return f"{why} {_CHOICE.format(twin.id)}"
+    return None
+
+
 def _holding(lessons: Sequence[Lesson], wording: str) -> list[tuple[Lesson, Relation]]:
     """Longer lessons that have this one as a line, which their other words would drown."""
     return [
@@ -172,7 +187,10 @@ def _tidied(new: NewLesson, hypothesis: bool) -> NewLesson:
     if new.level and new.level.lower() not in ("observed", "heard", "reported", "believed"):
         raise InputError("the level is one of observed, heard, reported and believed")
     marks = read_marks(new.text)
-    text = "\n".join(without_tags(new.text).strip().removeprefix("- ").splitlines())
+    # Brackets that only look like a tag, by a date in them, are part of what the lesson says.
+    is_tagged = marks.level or marks.status or (marks.source and not (new.incident or hypothesis))
+    text = without_tags(new.text) if is_tagged else new.text
+    text = "\n".join(text.strip().removeprefix("- ").splitlines())
     if not any(map(str.isalnum, plain_wording(text))):
         raise InputError("the lesson has no words")
     cited = " ".join((new.incident or "").split()) or (marks.level != "believed" and marks.source)

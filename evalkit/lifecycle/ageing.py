@@ -64,18 +64,18 @@ def strength(lesson: Lesson, scores: Scores) -> tuple[float, ...]:
     return verdict, measured, standing, _LEVELS[marks.level], marks.seen, latest.toordinal()
 
 
-def active_by_file(lessons: Iterable[Lesson]) -> dict[str, list[Lesson]]:
+def by_file(lessons: Iterable[Lesson]) -> dict[str, list[Lesson]]:
     files = defaultdict(list)
-    for lesson in filter(is_active, lessons):
+    for lesson in lessons:
         files[lesson.file].append(lesson)
-    return dict(files)
+    return files
 
 
 def over_cap(
     lessons: Iterable[Lesson], scores: Scores, rules: Rules
 ) -> Iterator[tuple[Lesson, str]]:
     """The weakest lessons of each file that is over its cap, enough to bring it under."""
-    for file, active in active_by_file(lessons).items():
+    for file, active in by_file(filter(is_active, lessons)).items():
         cap = rules.cap(active[0])
         if cap and len(active) > cap:
             loose = sorted((x for x in active if not x.pinned), key=lambda x: strength(x, scores))

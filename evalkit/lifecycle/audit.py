@@ -1,6 +1,6 @@
 """Check a home against the rules. This needs no trials, but uses scores where there are any."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import date
@@ -9,7 +9,15 @@ from evalkit.display import excerpt
 from evalkit.homes import kinds
 from evalkit.homes.home import Home
 from evalkit.homes.memory import Lesson
-from evalkit.lifecycle.ageing import Scores, expired, is_active, over_cap, strength, verdict_of
+from evalkit.lifecycle.ageing import (
+    Scores,
+    by_file,
+    expired,
+    is_active,
+    over_cap,
+    strength,
+    verdict_of,
+)
 from evalkit.lifecycle.likeness import related_pairs
 from evalkit.lifecycle.references import broken_references
 from evalkit.lifecycle.rules import Rules
@@ -53,7 +61,7 @@ class FileCount:
 
 def count_files(lessons: Sequence[Lesson], rules: Rules) -> list[FileCount]:
     counts = []
-    for file, held in _by_file(lessons).items():
+    for file, held in by_file(lessons).items():
         active, cap = sum(map(is_active, held)), rules.cap(held[0])
         statuses = dict(Counter(lesson.status or "unmarked" for lesson in held))
         tokens = sum(lesson.tokens for lesson in held)
@@ -113,8 +121,7 @@ def _order(finding: Finding) -> tuple[int, float, str]:
 
 
 def _of_files(lessons: Sequence[Lesson]) -> Iterator[Finding]:
-    for file, held in _by_file(lessons).items():
-        active = [lesson for lesson in held if is_active(lesson)]
+    for file, active in by_file(filter(is_active, lessons)).items():
         shares = {
             "provisional": sum(lesson.status == "provisional" for lesson in active),
             "believed": sum(lesson.marks.level == "believed" for lesson in active),
@@ -127,8 +134,8 @@ def _of_files(lessons: Sequence[Lesson]) -> Iterator[Finding]:
 
 def _unmarked(home: Home, lessons: Sequence[Lesson]) -> Iterator[tuple[Lesson, str, str]]:
     """Only a file that keeps dates or sources is expected to have them on every lesson."""
-    written = _by_file(home.lessons)
-    for file, held in _by_file(lessons).items():
+    written = by_file(home.lessons)
+    for file, held in by_file(lessons).items():
         marks, gtm = [lesson.marks for lesson in written[file]], kinds.is_gtm(file)
         tagged = gtm or sum(bool(m.level or m.status) for m in marks) * 4 >= len(marks)
         dated = tagged or sum(bool(m.dated) for m in marks) * 4 >= len(marks)
@@ -138,10 +145,3 @@ def _unmarked(home: Home, lessons: Sequence[Lesson]) -> Iterator[tuple[Lesson, s
                 yield lesson, "undated", "it has no date, so its age cannot be checked"
             if cited and not lesson.marks.source and lesson.kind != "play":
                 yield lesson, "uncited", "it cites no incident or source"
-
-
-def _by_file(lessons: Sequence[Lesson]) -> dict[str, list[Lesson]]:
-    files = defaultdict(list)
-    for lesson in lessons:
-        files[lesson.file].append(lesson)
-    return files

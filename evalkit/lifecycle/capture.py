@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from typing import Any
 
 from evalkit.display import excerpt
+from evalkit.tasksets.git import patched_files
 from evalkit.tasksets.task import Task
 
 Trial = Mapping[str, Any]  # a row of the `trials` view
 
-_CHANGED_FILE = re.compile(r"^\+\+\+ b/(.+)$", re.MULTILINE)
 _MINED = re.compile(r"^\W*(leverage|pitfall)\W+(.{15,400})$", re.IGNORECASE | re.MULTILINE)
 _LIMITS = {"timeout": "time", "turn-limit": "turns", "overflow": "context"}
 _QUESTION = """An agent failed the task below. Write at most two notes that would help it with \
@@ -33,7 +33,7 @@ class Finding:
 def observe(task: Task, failed: Trial, passed: Trial | None) -> Finding | None:
     """What the record itself shows, with no model's help."""
     asked = f'Asked "{_quoted(task.prompt, 200)}"'
-    if passed and (files := _CHANGED_FILE.findall(passed["diff"] or "")):
+    if passed and (files := patched_files(passed["diff"] or "")):
         text = f"{asked}, the attempt that passed changed {_quoted(', '.join(files), 160)}."
         return Finding("leverage", text, passed["id"], task.id)
     if failed["stop"] in _LIMITS:

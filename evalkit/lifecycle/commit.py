@@ -50,17 +50,18 @@ def commit(
         entries = read_entries(before)
         modes = {p.file: p.mode for e in entries if e.id == undoes for p in e.inverse if p.mode}
         entries = [replace(e, status=(restatus or {}).get(e.id, e.status)) for e in entries]
+        predicted, measured = plain(grounds.predicted), plain(grounds.measured)
         entry = Entry(
-            digest([entry.id for entry in entries], before.id, after.id, plain(changes), length=6),
-            today.isoformat(),
-            action,
-            status,
-            _noting_copies(changes, before, after),
-            replace(grounds, predicted=plain(grounds.predicted), measured=plain(grounds.measured)),
-            home_name(before),
-            before.settings.client,
-            undoes,
-            [_inverse(name, before, after) for name in files],
+            id=digest([e.id for e in entries], before.id, after.id, plain(changes), length=6),
+            date=today.isoformat(),
+            action=action,
+            status=status,
+            changes=_noting_copies(changes, before, after),
+            grounds=replace(grounds, predicted=predicted, measured=measured),
+            home=home_name(before),
+            client=before.settings.client,
+            undoes=undoes,
+            inverse=[_inverse(name, before, after) for name in files],
         )
         files[LEDGER] = serialise([*entries, entry])
         if notes := "".join(_note(change, entry) for change in changes):

@@ -6,7 +6,7 @@ from dataclasses import asdict, dataclass, field, replace
 from datetime import date
 from typing import Any
 
-from evalkit.errors import InputError, NewerFormat
+from evalkit.files import stored_record
 from evalkit.homes.home import Home
 from evalkit.homes.memory import Lesson
 from evalkit.homes.writing import STATE
@@ -14,6 +14,7 @@ from evalkit.lifecycle.patches import Patch
 
 LEDGER = f"{STATE}/ledger.jsonl"
 _FORMAT = 1
+_DAMAGED = "this ledger entry is damaged"
 
 
 @dataclass(frozen=True)
@@ -131,19 +132,13 @@ def read_entries(home: Home) -> list[Entry]:
     entries = []
     lines = path.read_bytes().splitlines() if path.is_file() else []
     for number, line in enumerate(lines, 1):
-        try:
-            if line.strip():
-                entries.append(_entry(json.loads(line)))
-        except NotImplementedError:
-            raise NewerFormat(path, number) from None
-        except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
-            raise InputError("this ledger entry is damaged", path, number) from None
+        if line.strip():
+            with stored_record(line, _FORMAT, _DAMAGED, path, number) as record:
+                entries.append(_entry(record))
     return entries
 
 
 def _entry(record: dict[str, Any]) -> Entry:
-    if record.pop("format") > _FORMAT:
-        raise NotImplementedError
     date.fromisoformat(record["date"])
     record["changes"] = [Change(**change) for change in record["changes"]]
     record["inverse"] = [Patch.from_json(patch) for patch in record["inverse"]]

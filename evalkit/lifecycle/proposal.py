@@ -17,6 +17,7 @@ from evalkit.lifecycle.ledger import Change, Entry, Grounds, Ledger
 from evalkit.lifecycle.rules import Rules
 
 _PROMOTIONS = {"provisional": "validated", "testing": "working"}
+_KEPT = "kept, because the home did worse without it"
 
 
 @dataclass(frozen=True)
@@ -49,50 +50,51 @@ def propose(
     `used` maps ids to the day of their last retrieval.
     """
     lessons = sorted(ledger.annotate(home.lessons, used), key=lambda x: strength(x, scores))
-    reasons = _by_hand(home, by_hand or {})
-    free = {x.id: scores[x.id] for x in lessons if x.id in scores and not x.pinned}
-    free = {name: score for name, score in free.items() if name not in keep}
+    free = {
+        x.id: scores[x.id] for x in lessons if x.id in scores and not (x.pinned or x.id in keep)
+    }
     stand_ins = {name for score in free.values() for name in score.redundant_with}
-    if untested:
-        unseen = [s for s in free.values() if s.verdict == "untested" and s.id not in stand_ins]
-        reasons = {score.id: f"untested: {score.reason}" for score in unseen} | reasons
+    spare = [score for score in free.values() if score.id not in stand_ins]
+
+    reasons = {s.id: f"untested: {s.reason}" for s in spare if untested and s.verdict == "untested"}
+    reasons |= _by_hand(home, by_hand or {})
     for name in to_retire(free.values(), leaving=[*reasons, *(stand_ins - home.by_id.keys())]):
         reasons.setdefault(name, f"{free[name].verdict}: {free[name].reason}")
 
     surplus = over_cap((x for x in lessons if x.id not in reasons), scores, rules)
     crowded = {lesson.id: why for lesson, why in surplus}
     if any(score.verdict == "helps" for score in scores.values()):  # so the tasks can see a loss
-        tried = (score for score in free.values() if score.verdict == "undecided" and score.trials)
-        reasons |= {
-            score.id: f"over-cap: {crowded[score.id]}"
-            for score in tried
-            if score.id in crowded and score.touches and score.id not in stand_ins
-        }
+        for score in spare:
+            tried = score.verdict == "undecided" and score.trials and score.touches
+            if tried and score.id in crowded:
+                reasons[score.id] = f"over-cap: {crowded[score.id]}"
 
-    staying = [lesson for lesson in lessons if lesson.id not in reasons]
-    doubts = {x.id: [why for _, why in expired(x, scores, rules, today)] for x in staying}
-    for name in crowded.keys() - reasons.keys():
-        doubts[name].append(crowded[name])
-    for lesson in staying:
+    retire, review = [], []
+    for lesson in lessons:
         verdict = verdict_of(lesson, scores)
-        if lesson.id in keep:
-            doubts[lesson.id].insert(0, "kept, because the home did worse without it")
-        elif verdict == "harms" or not (lesson.pinned or verdict in (None, "helps", "undecided")):
-            pinned = " (pinned)" if lesson.pinned else ""
-            doubts[lesson.id].insert(0, f"{verdict}{pinned}: {scores[lesson.id].reason}")
-
-    def changes(action: str, why: Mapping[str, str]) -> tuple[Change, ...]:
-        chosen = (lesson for lesson in lessons if why.get(lesson.id))
-        return tuple(Change.of(x, action, why[x.id], verdict_of(x, scores)) for x in chosen)
+        if lesson.id in reasons:
+            retire.append(Change.of(lesson, "retire", reasons[lesson.id], verdict))
+            continue
+        doubts = [
+            _KEPT if lesson.id in keep else _measured_doubt(lesson, scores),
+            *(why for _, why in expired(lesson, scores, rules, today)),
+            crowded.get(lesson.id),
+        ]
+        if why := "; ".join(filter(None, doubts)):
+            review.append(Change.of(lesson, "review", why, verdict))
 
     # A retrieval is in no file, so it must not stand in for a date that is due to be written.
     written = (lesson for lesson in ledger.annotate(home.lessons) if lesson.id not in reasons)
-    return Proposal(
-        changes("retire", reasons),
-        changes("review", {name: "; ".join(found) for name, found in doubts.items()}),
-        tuple(change for x in written for change in _updates(x, scores, rules, today)),
-        today,
-    )
+    updates = [change for lesson in written for change in _updates(lesson, scores, rules, today)]
+    return Proposal(tuple(retire), tuple(review), tuple(updates), today)
+
+
+def _measured_doubt(lesson: Lesson, scores: Scores) -> str | None:
+    """A pin silences every verdict but `harms`."""
+    verdict = verdict_of(lesson, scores)
+    if verdict in (None, "helps", "undecided") or (lesson.pinned and verdict != "harms"):
+        return None
+    return f"{verdict}{' (pinned)' if lesson.pinned else ''}: {scores[lesson.id].reason}"
 
 
 def _by_hand(home: Home, reasons: Mapping[str, str]) -> dict[str, str]:

@@ -19,7 +19,9 @@ def find_entry(ledger: Ledger, reference: str | None) -> Entry:
         if not ledger.in_force:
             raise Refused("there is nothing to undo")
         return ledger.in_force[-1]
-    found = [entry for entry in ledger.entries if entry.id.startswith(reference.lower())]
+    found = [
+        entry for entry in ledger.entries if reference and entry.id.startswith(reference.lower())
+    ]
     if len(found) != 1:
         how_many = "several ledger entries have" if found else "no ledger entry has"
         raise InputError(f"{how_many} the id {reference!r}; `evalkit history` lists them")

@@ -6,8 +6,7 @@ from contextlib import suppress
 from datetime import date
 from pathlib import Path
 
-from evalkit.errors import InputError, NewerFormat
-from evalkit.files import write_atomically
+from evalkit.files import stored_record, write_atomically
 
 _NAME = "recalled.json"
 _FORMAT = 1
@@ -17,13 +16,9 @@ def last_recalled(results: Path) -> dict[str, date]:
     path = results / _NAME
     if not path.is_file():
         return {}
-    try:
-        record = json.loads(path.read_bytes())
-        if record["format"] > _FORMAT:
-            raise NewerFormat(path)
+    damaged = "this record of recalled lessons is damaged; delete it"
+    with stored_record(path.read_bytes(), _FORMAT, damaged, path) as record:
         return {name: date.fromisoformat(day) for name, day in record["lessons"].items()}
-    except (ValueError, KeyError, TypeError, AttributeError):
-        raise InputError("this record of recalled lessons is damaged; delete it", path) from None
 
 
 def note_recalled(results: Path, ids: Iterable[str], today: date) -> None:

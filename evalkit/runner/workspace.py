@@ -19,12 +19,12 @@ from evalkit.sandbox.folders import make_room, remove, run_folder, throwaway
 from evalkit.sandbox.git import NEUTRAL, commit, git, new_repository
 from evalkit.sandbox.process import Finished
 from evalkit.sandbox.sandbox import Sandbox
+from evalkit.tasksets.git import patched_files
 from evalkit.tasksets.task import Task
 from evalkit.usercode import check_scripts, module_file
 
 MAX_DIFF_BYTES = 2**20
 _ABSOLUTE_PATH = re.compile(r"""(?<=["'])/[^"'\n]+(?=["'])|(?<![\w.}/])/[^\s"';|&<>()]+""")
-_PATCHED_FILE = re.compile(r"^\+\+\+ b/([^\t\n]+)", re.MULTILINE)
 # With an index of its own, so that the check finds the repository as the agent left it.
 _DIFF = """cp .git/index "$HOME/index"; export GIT_INDEX_FILE="$HOME/index"
 git add --all; git diff --cached --no-ext-diff --no-color {} -- ':!*.pyc'"""
@@ -191,7 +191,7 @@ def _answers_elsewhere(task: Task, root: Path) -> list[Path]:
     if ":" in task.grader and (grader := module_file(task.grader.partition(":")[0], root)):
         paths.append(grader)
     if task.repo and Path(task.repo).is_absolute():
-        names = _PATCHED_FILE.findall(task.solution or "")
+        names = patched_files(task.solution or "")
         names += [entry.name for entry in task.hidden.entries()] if task.hidden else []
         paths += [Path(task.repo, name) for name in names]
     return paths

@@ -4,7 +4,8 @@ import re
 import shlex
 from pathlib import PurePosixPath
 
-from evalkit.tasksets.history import Commit, added_lines
+from evalkit.tasksets.git import added_lines, old_lines, removed_lines
+from evalkit.tasksets.history import Commit
 
 _LABEL = re.compile(r"^(\w+(\([^)]*\))?!?:|\[[^\]]*\])\s+|\s*\(?#\d+\)?")
 # From these words on, a subject tends to say how.
@@ -34,7 +35,8 @@ _MOST_LISTED = 15
 def prompt_for(commit: Commit) -> str:
     """From the subject, less any part that quotes the fix, and what the tests take for granted."""
     tests = added_lines(commit.test_diff)
-    parts = [_goal(commit, tests) or f"Something is wrong or missing in {_area(commit)}."]
+    area = ", ".join(commit.code[:3])
+    parts = [_goal(commit, tests) or f"Something is wrong or missing in {area}."]
     for heading, items in (
         ("It will be tested for", _test_names(commit)),
         ("The tests expect these new names", _interface(commit, tests)),
@@ -69,7 +71,7 @@ def _test_names(commit: Commit) -> list[str]:
 def _wording(commit: Commit, tests: str) -> list[str]:
     """Messages and keys that the fix brings in and the tests spell out."""
     written = "\n".join(text for _, text in _STRING.findall(added_lines(commit.solution)))
-    old = "\n".join(re.findall(r"^[- ].*", commit.solution, re.MULTILINE))
+    old = old_lines(commit.solution)
     texts = (text for _, text in _STRING.findall(tests) if len(text.strip()) > 3)
     return [f'"{text}"' for text in texts if text in written and text not in old]
 
@@ -78,15 +80,11 @@ def _goal(commit: Commit, tests: str) -> str | None:
     goal = _METHOD.sub("", _LABEL.sub("", commit.subject)).strip(" .,")
     fix = added_lines(commit.solution)
     # What the old code or the tests already say is no secret.
-    known = tests + "\n".join(re.findall(r"^[-@ ].*", commit.solution, re.MULTILINE))
+    known = tests + old_lines(commit.solution)
     quoted = ("".join(fragment) for fragment in _CODE_LIKE.findall(goal))
     if _RECIPE.search(goal) or any(part in fix and part not in known for part in quoted):
         return None
     return f"{goal[0].upper()}{goal[1:]}." if " " in goal else None
-
-
-def _area(commit: Commit) -> str:
-    return ", ".join(commit.code[:3])
 
 
 def _sentence(name: str) -> str:
@@ -96,8 +94,7 @@ def _sentence(name: str) -> str:
 def _interface(commit: Commit, tests: str) -> list[str]:
     """New definitions that the tests use. No one could guess their names."""
     used = set(re.findall(r"\w+", tests))
-    removed = "\n".join(re.findall(r"^-(.*)", commit.solution, re.MULTILINE))
-    old = set(_DEFINED.findall(removed))
+    old = set(_DEFINED.findall(removed_lines(commit.solution)))
     found = []
     for file_diff in re.split(r"^\+\+\+ b/", commit.solution, flags=re.MULTILINE)[1:]:
         file, _, body = file_diff.partition("\n")

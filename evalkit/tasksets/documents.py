@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from evalkit.errors import InputError
+from evalkit.files import decoded
 
 MAX_BYTES = 256 << 20
 MAX_DEPTH = 64
@@ -36,15 +37,11 @@ def read_text(path: Path) -> str:
     try:
         with (gzip.open if path.suffix.lower() == ".gz" else open)(path, "rb") as stream:
             raw = stream.read(MAX_BYTES + 1)
-        if len(raw) > MAX_BYTES:
-            raise InputError(f"holds more than {MAX_BYTES >> 20} MiB of text", path)
-        text = raw.decode("utf-8-sig")
-    except UnicodeDecodeError as error:
-        advice = 'not UTF-8 text; save it as UTF-8 (in Excel, "CSV UTF-8" or .xlsx)'
-        raise InputError(advice, path, raw.count(b"\n", 0, error.start) + 1) from None
     except (OSError, EOFError, zlib.error) as error:
         raise InputError(getattr(error, "strerror", None) or str(error), path) from None
-    return text.replace("\r\n", "\n").replace("\r", "\n")
+    if len(raw) > MAX_BYTES:
+        raise InputError(f"holds more than {MAX_BYTES >> 20} MiB of text", path)
+    return decoded(raw, path).replace("\r\n", "\n").replace("\r", "\n")
 
 
 def read_document(path: Path) -> Any:

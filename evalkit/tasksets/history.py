@@ -9,8 +9,8 @@ from pathlib import Path
 
 from evalkit.errors import InputError
 from evalkit.homes.memory import Lesson
-from evalkit.homes.wording import Index, terms
-from evalkit.tasksets.places import git
+from evalkit.homes.wording import terms
+from evalkit.tasksets.git import added_lines, git
 
 MAX_COMMITS = 1000
 MAX_LINES = 2000  # a larger change is no single task
@@ -32,9 +32,9 @@ class Commit:
     parent: str
     time: int
     subject: str
-    code: tuple[str, ...]
-    tests: tuple[str, ...]  # the files to run
-    hidden: tuple[str, ...]  # those, and their fixtures
+    code: Sequence[str]
+    tests: Sequence[str]  # the files to run
+    hidden: Sequence[str]  # those, and their fixtures
 
     @cached_property
     def solution(self) -> str:
@@ -53,13 +53,6 @@ class Commit:
     def _diff(self, names: Sequence[str]) -> str:
         options = ("-p", "--no-ext-diff", "--no-textconv", self.parent, self.id, "--", *names)
         return git(self.repo, "--literal-pathspecs", "diff-tree", *options).decode(errors="replace")
-
-
-def top_folder(path: Path) -> Path | None:
-    try:
-        return Path(os.fsdecode(git(path, "rev-parse", "--show-toplevel", "HEAD").splitlines()[0]))
-    except InputError:
-        return None
 
 
 def commits(repo: Path) -> Iterator[Commit]:
@@ -84,12 +77,7 @@ def commits(repo: Path) -> Iterator[Commit]:
         )
         hidden = os.fsdecode(kept).split("\0")[:-1]
         if tests := [name for name in hidden if _TEST.search(name) and CODE.search(name)]:
-            files = map(tuple, (code, tests, hidden))
-            yield Commit(repo, commit, parent, int(time), subject, *files)
-
-
-def added_lines(diff: str) -> str:
-    return "\n".join(re.findall(r"^\+(?!\+\+)(.*)", diff, re.MULTILINE))
+            yield Commit(repo, commit, parent, int(time), subject, code, tests, hidden)
 
 
 class Lineage:
@@ -97,7 +85,7 @@ class Lineage:
 
     def __init__(self, lessons: Sequence[Lesson], home: Path) -> None:
         self._lessons, self._home = lessons, home
-        self._index = Index(lesson.wording for lesson in lessons)
+        self._terms = [set(terms(lesson.wording)) for lesson in lessons]
         self._times: dict[str, list[int]] = {}
 
     def taught_by(self, commit: Commit) -> list[Lesson]:
@@ -105,7 +93,7 @@ class Lineage:
         subject = set(terms(story))
         return [
             lesson
-            for lesson, own in zip(self._lessons, self._index.terms, strict=True)
+            for lesson, own in zip(self._lessons, self._terms, strict=True)
             if len(own & subject) >= max(2, _RELATED * len(own))
             and self._written(lesson) >= commit.time
         ]

@@ -13,6 +13,7 @@ from typing import Literal
 from evalkit.display import excerpt
 from evalkit.homes.memory import Lesson
 from evalkit.homes.wording import words
+from evalkit.tasksets.git import added_lines
 from evalkit.tasksets.task import Task
 
 TAUGHT = "may-have-taught:"  # a tag, followed by the id of a lesson that is younger than the task
@@ -21,7 +22,6 @@ _NEAR_COPY_WORDS = 20
 _PASSAGE_WORDS = 30
 _SOLUTION_WORDS = 12
 _SENTENCE = re.compile(r"(?<=[.?!:])[\"')”]?\s+|(?<=[。？！])|\n")  # noqa: RUF001
-_PATCH_LINE = re.compile(r"^\+(?!\+\+)(.*)", re.MULTILINE)
 _OFFERS_CHOICE = re.compile(r"\bor\b|\bone of\b|\boptions\b|\bchoices\b|\w/\w|^\W?[b2][.)] ", re.M)
 Kind = Literal["prompt-in-lesson", "solution-in-lesson", "answer-in-prompt", "lesson-from-task"]
 
@@ -100,16 +100,16 @@ class _Index:
     def _holding(self, sentence: str) -> list[int]:
         """The lessons that hold `sentence` word for word or, if it is long, lightly edited."""
         opening = words(sentence[:40])  # enough to rule out nearly every sentence
-        first = self._holders.get(
-            tuple((opening if len(opening) > _RUN else words(sentence))[:_RUN])
-        )
-        found = words(sentence) if first else []
-        if not (first and (last := self._holders.get(tuple(found[-_RUN:])))):
+        if len(opening) > _RUN and tuple(opening[:_RUN]) not in self._holders:
             return []
+        found = words(sentence)
+        first, last = (
+            self._holders.get(tuple(run), set()) for run in (found[:_RUN], found[-_RUN:])
+        )
+        likely = first & last
         if len(found) < _NEAR_COPY_WORDS:
             phrase = f" {' '.join(found)} "
-            return [at for at in first & last if phrase in self._texts[at]]
-        likely = first & last
+            return [at for at in likely if phrase in self._texts[at]]
         runs = list(zip(*(found[skip::_RUN] for skip in range(_RUN)), strict=False))
         for number in (word for word in found if word[0].isdigit()):  # other numbers, other task
             likely = {at for at in likely if f" {number} " in self._texts[at]}
@@ -122,7 +122,7 @@ def _solution(task: Task) -> str:
         worked = (text for text in task.expected if text.count(" ") >= _PASSAGE_WORDS)
         return next(worked, "")
     if task.solution.startswith("diff --git"):
-        return "\n".join(_PATCH_LINE.findall(task.solution))
+        return added_lines(task.solution)
     return task.solution
 
 

@@ -2,7 +2,6 @@
 
 import os
 import re
-import subprocess
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
@@ -10,20 +9,9 @@ from typing import Any
 from evalkit.errors import InputError
 from evalkit.tasksets.fields import listed, text_of
 from evalkit.tasksets.folder import Folder
+from evalkit.tasksets.git import git
 
 _URL = re.compile(r"(https?|ssh|git)://|\w[\w.-]*@[\w.-]+:")
-
-
-def git(repo: Path, *arguments: str) -> bytes:
-    # A hook's GIT_DIR would point every command at the hook's own repository.
-    env = {name: value for name, value in os.environ.items() if not name.startswith("GIT_")}
-    try:
-        done = subprocess.run(["git", "-C", str(repo), *arguments], capture_output=True, env=env)
-    except FileNotFoundError:
-        raise InputError("git is not installed") from None
-    if done.returncode:
-        raise InputError(done.stderr.decode(errors="replace").strip() or "git failed", repo)
-    return done.stdout
 
 
 class Places:

@@ -55,7 +55,7 @@ def read_table(path: Path, known: Collection[str] = ()) -> list[Row]:
         return _below_header(_best_sheet(path, names), path, names)
     text = read_text(path)
     if "\0" in text:
-        raise InputError("not UTF-8 text; save it as UTF-8", path)
+        raise InputError("holds a NUL byte, so is not text; save it as UTF-8", path)
     top = text[: 1 << 16]
     separator = max(
         "\t,;|" if kind == ".tsv" else ",;\t|",

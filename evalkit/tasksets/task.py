@@ -7,8 +7,6 @@ from typing import Literal
 from evalkit.files import digest
 from evalkit.tasksets.folder import Folder
 
-__all__ = ["Folder", "Task"]
-
 
 @dataclass(frozen=True)
 class Task:

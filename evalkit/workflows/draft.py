@@ -12,12 +12,12 @@ from evalkit.plans.forecast import Forecast
 from evalkit.plans.session import Session
 from evalkit.plans.study import Study
 from evalkit.tasksets.drafts import Drafted, Skipped
-from evalkit.tasksets.history import commits, top_folder
+from evalkit.tasksets.git import top_folder
+from evalkit.tasksets.history import commits
 from evalkit.tasksets.private import drafts_folder
 from evalkit.workflows import draft_probes
 from evalkit.workflows.draft_history import from_history
 
-_SOURCES = {"git": "git", "history": "git", "lessons": "lessons", "probes": "lessons"}
 _COMMITS = 20
 
 
@@ -73,7 +73,7 @@ def draft(
     `source="lessons"` has the model write a probe for each untested lesson. The default is git, if
     the history has such commits.
     """
-    if source is not None and source not in _SOURCES:
+    if source not in (None, "git", "lessons"):
         raise InputError(f"Draft from git or from lessons, not from {source!r}.")
     if limit is not None and limit < 1:
         raise InputError("The limit must be 1 or more.")
@@ -81,7 +81,7 @@ def draft(
     top = top_folder(project.root / (repo or "."))
     if source is None:
         source = "git" if repo or (top and any(commits(top))) else "lessons"
-    if _SOURCES[source] == "lessons":
+    if source == "lessons":
         return _from_lessons(Study(project), folder, limit, budget, seed, dry_run)
     if top is None:
         raise InputError("not a git repository with commits", repo or project.root)

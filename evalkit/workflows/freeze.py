@@ -20,6 +20,7 @@ from evalkit.tasksets.leaks import Leak, find_leaks
 from evalkit.tasksets.private import stored_parts
 from evalkit.tasksets.read import read_tasks
 from evalkit.tasksets.task import Task
+from evalkit.tasksets.versions import Versions
 
 _SHOWN = 10
 
@@ -85,38 +86,29 @@ def freeze(
     notes: list[str] = []
     home = _home(project, notes)
     private = [project.config_file, *stored_parts(project.root)]
+    private += [home.root / file for file in home.files] if home else []
     read = read_tasks(
         *paths,
         root=project.root,
         columns=columns,
         grader=grader,
-        private=private + [home.root / file for file in home.files] if home else private,
+        private=private,
         problem=Grading(project.root).problem,
     )
     if read.ignored:
         notes.append(f"Columns not used: {', '.join(read.ignored[:30])}.")
     found = _with_lesson_ids(read.tasks, home, notes) if home else read.tasks
     found = with_code(found, project.root)
-    versions = _versions(project.frozen_sets, wanted)
-    past = [v for v in versions if name is None or _version_of(v.name) <= _version_of(name)]
-    earlier = earlier_splits(past[-1]) if past and reserve != 0 else []
-    if reserve or earlier:
-        given, found = found, splits.reserve(found, reserve or 0.0, earlier)
-        if reserve is None and found != given:
-            notes.append(f"The reserve of {past[-1].name} is kept. --reserve 0 releases it.")
-
+    versions = Versions(project.frozen_sets, wanted)
+    found = _with_reserve(found, reserve, versions.latest(up_to=name), notes)
     try:
         frozen = seal(found, project.frozen_sets / wanted, read.sources)
     except NameTaken as taken:
-        stem, number = _version_of(versions[-1].name)
         if name is not None:
-            advice = f"A changed set is a new version: freeze it with --name {stem}-v{number + 1}"
+            advice = f"A changed set is a new version: freeze it with --name {versions.next_name()}"
             raise InputError(f"{taken}. {advice}. Unchanged tasks keep their trials.") from None
-        frozen = seal(found, project.frozen_sets / f"{stem}-v{number + 1}", read.sources)
-
-    before = [v for v in versions if _version_of(v.name) < _version_of(frozen.name)]
-    old = read_seal(before[-1])["tasks"] if before else {}
-    new = read_seal(project.frozen_sets / frozen.name)["tasks"] if old else {}
+        frozen = seal(found, project.frozen_sets / versions.next_name(), read.sources)
+    previous = versions.before(frozen.name)
     if project.has_config and frozen.name != current and (name is None or not current):
         _point_config_at(frozen.name, project.config_file)
     if any(task.judged for task in found) and project.config.judge is None:
@@ -127,8 +119,8 @@ def freeze(
         tasks=len(found),
         splits=dict(Counter("probe" if task.probe else task.split for task in found)),
         graders=dict(Counter(map(_graded_by, found))),
-        previous=before[-1].name if before else None,
-        unchanged=len(old.items() & new.items()),
+        previous=previous.name if previous else None,
+        unchanged=_in_both(previous, project.frozen_sets / frozen.name) if previous else 0,
         leaks=find_leaks(found, home.lessons if home else ()),
         notes=notes,
         in_use=project.config.set == frozen.name,
@@ -164,16 +156,20 @@ def _with_lesson_ids(tasks: list[Task], home: Home, notes: list[str]) -> list[Ta
     ]
 
 
-def _version_of(name: str) -> tuple[str, int]:
-    match = re.fullmatch(r"(.+)-v([0-9]+)", name)
-    return (match[1], int(match[2])) if match else (name, 1)
+def _with_reserve(
+    tasks: list[Task], fraction: float | None, last: Path | None, notes: list[str]
+) -> list[Task]:
+    earlier = earlier_splits(last) if last and fraction != 0 else []
+    if not (fraction or earlier):
+        return tasks
+    split = splits.reserve(tasks, fraction or 0.0, earlier)
+    if last and fraction is None and split != tasks:
+        notes.append(f"The reserve of {last.name} is kept. --reserve 0 releases it.")
+    return split
 
 
-def _versions(frozen_sets: Path, name: str) -> list[Path]:
-    """The sealed versions of the set called `name`, oldest first."""
-    sets = (path.parent for path in frozen_sets.glob("*/seal.json"))
-    related = (folder for folder in sets if _version_of(folder.name)[0] == _version_of(name)[0])
-    return sorted(related, key=lambda folder: _version_of(folder.name))
+def _in_both(one: Path, other: Path) -> int:
+    return len(read_seal(one)["tasks"].items() & read_seal(other)["tasks"].items())
 
 
 def _point_config_at(name: str, config: Path) -> None:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from evalkit.display import Block, Result, excerpt, printable
 from evalkit.errors import InputError
-from evalkit.homes.entering import DEFAULT_SECTION
+from evalkit.homes.inserting import DEFAULT_SECTION
 from evalkit.homes.memory import Lesson
 from evalkit.lifecycle.ageing import verdict_of
 from evalkit.lifecycle.recall import Recall
@@ -58,8 +58,8 @@ def recall(project: Context, goal: str, *, home: str | Path | None = None, k: in
     def prior(x: Lesson) -> Prior:
         telling = x.section not in ("", DEFAULT_SECTION) and not x.wording.startswith(x.section)
         context = x.lead_in or (f"({x.section})" if telling else "")
-        standing = index.seen[x.id], x.status, verdict_of(x, upkeep.scores)
-        return Prior(x.id, x.file, x.line, x.wording, context, *standing)
+        verdict = verdict_of(x, upkeep.scores)
+        return Prior(x.id, x.file, x.line, x.wording, context, index.seen[x.id], x.status, verdict)
 
     priors = tuple(map(prior, index.top(goal, k)))
     if project.has_config and upkeep.is_own:

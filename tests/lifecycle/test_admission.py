@@ -26,6 +26,12 @@ def gtm(tmp_path):
     return Context(write(tmp_path, KINDS["gtm"][0]))
 
 
+def test_a_date_in_brackets_is_written_with_its_lesson(tmp_path):
+    text = "Use the v2 API (v1 closes, 2027-03-01)."
+    add(Context(write(tmp_path, {"CLAUDE.md": "- Be brief.\n"})), text, incident="ticket 7")
+    assert (tmp_path / "CLAUDE.md").read_text() == f"- Be brief.\n- {text}\n"
+
+
 @pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.parametrize("hypothesis", [False, True])
 def test_a_lesson_enters_each_kind_and_leaves_no_trace(kind, hypothesis, tmp_path):

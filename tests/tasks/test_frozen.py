@@ -7,7 +7,7 @@ import pytest
 from evalkit.errors import InputError
 from evalkit.plans.context import Context
 from evalkit.tasksets.frozen import load_frozen
-from evalkit.tasksets.places import git
+from evalkit.tasksets.git import git
 from evalkit.workflows.freeze import freeze
 from evalkit.workflows.run import run
 from tests.support import cli, lookup_tasks, make_project
