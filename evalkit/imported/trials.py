@@ -1,8 +1,6 @@
 """Rows from any source as trials: which column is which, and what its values mean."""
 
 import json
-import math
-import re
 import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
@@ -10,6 +8,7 @@ from typing import NamedTuple
 
 from evalkit.errors import InputError
 from evalkit.files import digest
+from evalkit.imported.cells import cost_in, success_in
 from evalkit.imported.sources import Source
 from evalkit.tasksets.tables import Row, column_name
 
@@ -20,14 +19,6 @@ USUAL_NAMES = {
     "cost": ("cost", "cost_usd", "total_cost", "total_cost_usd"),
     "group": ("group",),
 }
-_SCORES = {
-    **dict.fromkeys(("true", "t", "yes", "y", "pass", "passed", "success", "correct", "c"), 1.0),
-    **dict.fromkeys(("false", "f", "no", "n", "fail", "failed", "failure", "incorrect", "i"), 0.0),
-    **dict.fromkeys(("timeout", "timed out"), 0.0),
-    "p": 0.5,  # Inspect's partial credit
-}
-_BLANKS = ("", "na", "n/a", "#n/a", "nan", "null", "none", "-", "error")
-_THOUSANDS = re.compile(r"[1-9]\d{0,2}(,\d{3})+(\.\d*)?")
 
 
 class Trial(NamedTuple):
@@ -59,7 +50,7 @@ def read_trials(
         try:
             if empty := [role for role in ("task", "arm") if not cells[role]]:
                 raise ValueError(f"the {empty[0]} is empty")
-            success, cost = _success(cells["success"]), _cost(cells["cost"])
+            success, cost = success_in(cells["success"]), cost_in(cells["cost"])
         except ValueError as problem:
             raise InputError(str(problem), source.path, row.line) from None
         task = f"{_cell(row, 'eval')}/{cells['task']}" if several_evals else cells["task"]
@@ -72,12 +63,18 @@ def read_trials(
     return trials
 
 
-Rows = list[tuple[str, Source, Row]]
+class _Keyed(NamedTuple):
+    key: str  # the same for the same row in a later import
+    source: Source
+    row: Row
+
+
+Rows = list[_Keyed]
 
 
 def _distinct(sources: Sequence[Source]) -> Rows:
     """Every row with an id, leaving out second copies of a file or of a tool's own trial id."""
-    rows: dict[str, tuple[str, Source, Row]] = {}
+    rows: dict[str, _Keyed] = {}
     copies: set[tuple[str, str]] = set()
     for source in sources:
         texts = [json.dumps(row.cells, sort_keys=True) for row in source.rows]
@@ -93,7 +90,7 @@ def _distinct(sources: Sequence[Source]) -> Rows:
             own_id = row.cells.pop("_id", None)
             key = digest(own_id) if own_id else digest(content, text, seen[text])
             row.cells.setdefault("file", source.name)
-            rows[key] = key, source, row
+            rows[key] = _Keyed(key, source, row)
     if not rows:
         raise InputError("holds no results", sources[0].path)
     return list(rows.values())
@@ -102,10 +99,10 @@ def _distinct(sources: Sequence[Source]) -> Rows:
 def _selected(rows: Rows, where: Mapping[str, str]) -> Rows:
     for header, wanted in where.items():
         name = _column("where", header, rows)
-        kept = [each for each in rows if _cell(each[2], name).casefold() == wanted.casefold()]
+        kept = [each for each in rows if _cell(each.row, name).casefold() == wanted.casefold()]
         if not kept:
             problem = f"no row has {header}={wanted}; it has {_values(name, rows)}"
-            raise InputError(problem, rows[0][1].path)
+            raise InputError(problem, rows[0].source.path)
         rows = kept
     return rows
 
@@ -116,11 +113,11 @@ def _column(role: str, given: str | None, rows: Rows) -> str | None:
     found = [name for name in usual if name in present]
     if len(found) > 1 and found[0] != role and role == "success":
         problem = f"{' and '.join(found)} could each be the success; choose with --success"
-        raise InputError(problem, rows[0][1].path)
+        raise InputError(problem, rows[0].source.path)
     if not found and (given or role in ("task", "success")):
         advice = "" if given else f" Name it with --{role}."
         problem = f"has no column `{given or role}`, only {', '.join(present)}.{advice}"
-        raise InputError(problem, rows[0][1].path)
+        raise InputError(problem, rows[0].source.path)
     return found[0] if found else None
 
 
@@ -140,7 +137,7 @@ def _arm_column(usual: str | None, baseline: str, rows: Rows) -> str:
     else:
         choices = "; ".join(f"{name}: {_values(name, rows)}" for name in varied)
         problem = f"has no `arm` column, and {baseline!r} is in no other. They hold {choices}"
-    raise InputError(problem, rows[0][1].path)
+    raise InputError(problem, rows[0].source.path)
 
 
 def _varies_within(arm: str, name: str, rows: Rows) -> bool:
@@ -162,33 +159,3 @@ def _values(name: str | None, rows: Rows) -> str:
 
 def _cell(row: Row, name: str | None) -> str:
     return unicodedata.normalize("NFKC", str(row.cells.get(name or "", ""))).strip()
-
-
-def _success(text: str) -> float | None:
-    word = text.casefold()
-    if word in _BLANKS or word in _SCORES:
-        return _SCORES.get(word)
-    score = _number(word.removesuffix("%")) / (100 if word.endswith("%") else 1)
-    if not 0 <= score <= 1:
-        raise ValueError(f"success is {text!r}; use 1 or 0, true or false, or a score from 0 to 1")
-    return score
-
-
-def _cost(text: str) -> float | None:
-    if text.casefold() in _BLANKS:
-        return None
-    amount = text.casefold().removesuffix("usd").removeprefix("us").strip("$ ")
-    if _THOUSANDS.fullmatch(amount):
-        if "." not in amount:
-            raise ValueError(f"the comma in the cost {text!r} could mark decimals or thousands")
-        amount = amount.replace(",", "")
-    if not 0 <= (cost := _number(amount)) < 1e12:
-        raise ValueError(f"cost is {text!r}; use dollars, zero or more, or leave it empty")
-    return cost
-
-
-def _number(text: str) -> float:
-    try:
-        return float(text.replace(",", "."))
-    except ValueError:
-        return math.nan

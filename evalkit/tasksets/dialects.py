@@ -5,6 +5,7 @@ import string
 from typing import Any
 
 from evalkit.tasksets.fields import listed, text_of
+from evalkit.tasksets.values import Bare
 
 _COMPLETE = """\
 Complete this Python function. Reply with the whole function in one code block.
@@ -70,22 +71,32 @@ def inspect_sample(fields: dict[str, Any], flat: bool) -> dict[str, Any]:
         fields["prompt"] = _transcript(fields["prompt"])
     if "choices" not in fields or "prompt" not in fields:
         return fields
-    choices = [text_of("a choice", choice) for choice in listed(fields["choices"], flat)]
+    choices = listed(fields["choices"], flat)
     if not 2 <= len(choices) <= 26:
         raise ValueError('choices must be a list of 2 to 26 texts, such as ["a", "b"]')
     by_letter = dict(zip(string.ascii_uppercase, choices, strict=False))
-    letters = ""
-    for answer in (text_of("expected", a) for a in listed(fields.get("expected", ""), flat)):
-        if answer not in by_letter and answer not in choices:
-            raise ValueError(f"the answer {answer!r} is neither a choice nor a choice's letter")
-        letters += answer if answer in by_letter else string.ascii_uppercase[choices.index(answer)]
-    options = "\n".join(f"{letter}) {choice}" for letter, choice in by_letter.items())
+    answers = listed(fields.get("expected", ""), flat)
+    letters = "".join(_letter_of(answer, by_letter) for answer in answers)
+    options = "\n".join(f"{x}) {text_of('a choice', choice)}" for x, choice in by_letter.items())
     ask = 'End your reply with "ANSWER:" and the letter of your choice.'
     return fields | {
         "prompt": f"{text_of('prompt', fields['prompt'])}\n\n{options}\n\n{ask}",
         "grader": "regex",
         "expected": [rf"(?:\A|(?i:answer(?: is)?))\W{{0,6}}[{letters}](?:[.)].*|\W{{0,6}})\Z"],
     }
+
+
+def _letter_of(answer: Any, choices: dict[str, Any]) -> str:
+    text = text_of("expected", answer)
+    # Among choices in quotes, a bare 1 is a place in the list, counted from 0 or from 1.
+    is_place = isinstance(answer, Bare) and text in map(str, range(len(choices) + 1))
+    if is_place and Bare not in map(type, choices.values()):
+        raise ValueError(f"the answer {text} could be a place in the choices; give its letter")
+    named = [letter for letter, choice in choices.items() if text_of("a choice", choice) == text]
+    for letter in (text, *named, text.upper()):
+        if letter in choices:
+            return letter
+    raise ValueError(f"the answer {text!r} is neither a choice nor a choice's letter")
 
 
 def _transcript(messages: list[Any]) -> str:

@@ -7,9 +7,9 @@ from collections.abc import Mapping
 from typing import Any, Literal
 
 from evalkit.files import digest
-from evalkit.tasksets.documents import Bare, as_json
 from evalkit.tasksets.sheets import SheetDate, SheetError
 from evalkit.tasksets.task import Task
+from evalkit.tasksets.values import Bare, as_json
 
 MAX_CHARACTERS = 4_000_000
 MAX_COMMAND = 100_000  # Linux passes no longer argument to a shell
@@ -112,6 +112,8 @@ def _grading(
     fields: Mapping[str, Any], flat: bool, default: str | None, has_rubric: bool
 ) -> dict[str, Any]:
     expected = fields.get("expected", [])
+    if isinstance(expected, dict) and expected.keys() == {"text", "answer_start"}:  # as in SQuAD
+        expected = expected["text"]
     if isinstance(expected, SheetDate):
         raise ValueError(
             f"the spreadsheet made a date of the answer ({expected}); store it as text"

@@ -8,11 +8,12 @@ from pathlib import Path
 from evalkit.errors import InputError
 
 
-def git(repo: Path, *arguments: str) -> bytes:
+def git(repo: Path, *arguments: str, given: bytes = b"") -> bytes:
     # A hook's GIT_DIR would point every command at the hook's own repository.
     env = {name: value for name, value in os.environ.items() if not name.startswith("GIT_")}
     try:
-        done = subprocess.run(["git", "-C", str(repo), *arguments], capture_output=True, env=env)
+        command = ["git", "-C", str(repo), *arguments]
+        done = subprocess.run(command, input=given, capture_output=True, env=env)
     except FileNotFoundError:
         raise InputError("git is not installed") from None
     if done.returncode:

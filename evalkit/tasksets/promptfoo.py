@@ -9,9 +9,10 @@ from pathlib import Path
 from typing import Any
 
 from evalkit.tasksets.columns import fill
-from evalkit.tasksets.documents import as_json, read_text
+from evalkit.tasksets.documents import read_text
 from evalkit.tasksets.fields import listed, text_of
 from evalkit.tasksets.tables import Row, column_name, read_table, rows_of
+from evalkit.tasksets.values import as_json
 
 _MATCHING = re.compile(r"(not-)?(equals|starts-with|regex|(i?)contains(?:-(any|all))?)")
 _TYPED_CELL = re.compile(

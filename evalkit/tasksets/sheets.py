@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from evalkit.errors import InputError
-from evalkit.tasksets.documents import MAX_BYTES
+from evalkit.tasksets.values import MAX_BYTES
 
 MAX_ROWS = 2_000_000
 MAX_COLUMNS = 1_000

@@ -9,7 +9,8 @@ from typing import Any, NamedTuple
 
 from evalkit.errors import InputError
 from evalkit.tasksets import sheets
-from evalkit.tasksets.documents import Bare, format_of, read_document, read_text
+from evalkit.tasksets.documents import format_of, read_document, read_text
+from evalkit.tasksets.values import Bare
 
 DOCUMENTS = (".jsonl", ".ndjson", ".json", ".yaml", ".yml", ".toml")
 SHEETS = (".csv", ".tsv", ".txt", ".xlsx", ".xlsm")

@@ -68,6 +68,21 @@ def test_inspect_messages_and_choices(tmp_path):
     assert passing(tmp_path, second, *good, "A tiny ant.\nANSWER: B", "A guess: B", "") == good
 
 
+def test_an_answer_that_may_be_a_place_among_numeric_choices_is_refused(tmp_path):
+    row = {"question": "2 + 0?", "choices": ["1", "2", "3"], "answer": 1}
+    with pytest.raises(InputError, match=r"a.jsonl:1: .*give its letter"):
+        tasks_of(tmp_path, "a.jsonl", row)
+    for answer in ("b", "2"):
+        [task] = tasks_of(tmp_path, "a.jsonl", row | {"answer": answer})
+        assert passing(tmp_path, task, "ANSWER: A", "ANSWER: B") == ["ANSWER: B"]
+
+
+def test_squad_answers_are_phrases_and_not_json(tmp_path):
+    row = {"question": "Where is Bo?", "answers": {"text": ["Rome"], "answer_start": [13]}}
+    [task] = tasks_of(tmp_path, "a.jsonl", row)
+    assert passing(tmp_path, task, "In Rome.", "In Oslo.") == ["In Rome."]
+
+
 def test_skill_creator_evals_become_rubrics_with_only_their_own_files(tmp_path):
     (tmp_path / "skill/evals/files").mkdir(parents=True)
     for name in ("SKILL.md", "evals/files/a.csv", "evals/files/b.csv"):
