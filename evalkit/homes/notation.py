@@ -36,6 +36,11 @@ _LINE_MARK = re.compile(
     r"|[・①-⑳]|\d{1,3}[\uff0e\uff09](?!\d))+",
     re.MULTILINE,
 )
+# As in "~~npm~~ pnpm builds the site", which is still in force.
+_CORRECTED = re.compile(
+    r"~~[^~]*[^~.!?。]~~\s*(?:(?:→|->)\s*)?(?!retired|dropped|moved|superseded|obsolete)[\w`]",
+    re.IGNORECASE,
+)
 _CELL = re.compile(r"(?:\\.|[^|\r\n])+")
 
 # Fields and columns that describe a lesson, by the part of a tag that each stands for.
@@ -43,11 +48,15 @@ _PREFIXES = {
     **dict.fromkeys(["source", "incident"], "source: "),
     **dict.fromkeys(["last used", "last reviewed"], "last used "),
     **dict.fromkeys(["count", "seen", "recurrence count"], "×"),
-    **dict.fromkeys(["level", "evidence", "date", "logged", "created", "updated", "added"], ""),
-    **dict.fromkeys(["first seen", "last seen", "last updated"], ""),
 }
+_AS_TAGS = (
+    *("level", "evidence", "date", "logged", "created", "updated", "added"),
+    *("first seen", "last seen", "last updated"),
+)
 _UNREAD = ("priority", "area", "tags", "related files", "see also", "pattern key", "permission")
-BOOKKEEPING = frozenset({*_PREFIXES, *_UNREAD, "id", "status", "used in", "pinned", "runs"})
+BOOKKEEPING = frozenset(
+    {*_PREFIXES, *_AS_TAGS, *_UNREAD, "id", "status", "used in", "pinned", "runs"}
+)
 
 
 def key_of(name: str) -> str:
@@ -113,7 +122,7 @@ def read_marks(text: str, fields: Iterable[tuple[str, str]] = ()) -> Marks:
     parts = [part for match in tags(text) for part in parts_of(match[1])]
     start = _LINE_MARK.sub("", text[:200], count=1)
     label = counters[1] if (counters := COUNTERS.match(start)) else None
-    status = "retired" if start.startswith("~~") else None
+    status = "retired" if start.startswith("~~") and not _CORRECTED.match(start) else None
     for key, written in fields:
         value = written.strip(" \t\"'*`")
         if not value.strip("—–-"):
@@ -122,10 +131,15 @@ def read_marks(text: str, fields: Iterable[tuple[str, str]] = ()) -> Marks:
             label = value
         elif key == "status":
             status = status or re.split(r"[^\w-]", value.lower())[0] or None
-        elif prefix := _PREFIXES.get(key):
-            parts.append(prefix + value)
-        elif prefix is not None:
+        elif key in _PREFIXES:
+            parts.append(_PREFIXES[key] + value)
+        elif key in _AS_TAGS:
             parts.extend(parts_of(value))
+    return _marks_in(parts, status, label)
+
+
+def _marks_in(parts: list[str], status: str | None, label: str | None) -> Marks:
+    """What is left of a part, once its level, count and dates are taken, names a source."""
     level, seen, sources, dated, used = None, 1, [], [], []
     for part in filter(None, parts):
         if LAST_USED.match(part):

@@ -24,6 +24,12 @@ def without(home, word):
     return home.render(set(home.by_id) - {holding(home, word).id})
 
 
+def test_a_struck_word_corrects_a_lesson_and_a_struck_sentence_retires_it():
+    live = "- ~~npm~~ pnpm builds the site.\n- ~~Use pip~~ → use uv\n"
+    gone = "- ~~Use tabs~~\n- ~~Use Go.~~ See below\n- ~~Use C~~ Retired\n- ~~Use D~~ (slow)\n"
+    assert [x.status for x in home_of(live + gone).lessons] == [None] * 2 + ["retired"] * 4
+
+
 @pytest.mark.parametrize("name", KINDS)
 def test_each_kind_splits_and_withholds(name, tmp_path):
     files, markers = KINDS[name]
