@@ -17,6 +17,10 @@ from evalkit.reports.content import Report, ScoredLesson
 from evalkit.stats.estimate import Estimate
 
 _MAP_LESSONS, _MAP_TASKS = 30, 45
+_FORMATTERS = (
+    *(display.count, display.dollars, display.excerpt, display.points),
+    *(summary.interval, summary.percent, summary.signed),
+)
 _MARKS = {"helps": "▲", "hurts": "▼", "harms": "▼", "undecided": "○"}
 
 
@@ -29,13 +33,7 @@ def render_html(report: Report) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    templates.globals |= {
-        show.__name__: show
-        for show in (display.count, display.dollars, display.excerpt, display.points)
-    }
-    templates.globals |= {
-        show.__name__: show for show in (summary.interval, summary.percent, summary.signed)
-    }
+    templates.globals |= {show.__name__: show for show in _FORMATTERS}
     templates.globals |= {"figures": figures, "marks": _MARKS, "scale": _scale}
     script = (files("evalkit.reports") / "templates/report.js").read_text(encoding="utf-8")
     wordings = {row.lesson.id: row.lesson.wording for row in report.lessons}

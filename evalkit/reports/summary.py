@@ -46,10 +46,8 @@ def summarise(report: Report) -> Summary:
     title = (_ON_NET if stats.net else _ON_SUCCESS)[stats.verdict].format(subject)
     tone: str = stats.verdict
     if contrast.regression:
-        tone, title = (
-            "hurts",
-            f"{title}, {'but' if stats.verdict == 'helps' else 'and'} has got worse",
-        )
+        tone = "hurts"
+        title += f", {'but' if stats.verdict == 'helps' else 'and'} has got worse"
     certainty = [_certainty(contrast), *contrast.notes]
     return Summary(tone, title, _lead(stats), _tiles(stats), certainty, news, steps)
 

@@ -17,13 +17,15 @@ TAIL_BYTES = 64 * 2**10
 # Kills the process group once the pipe numbered $0 closes, which even kill -9 of evalkit causes.
 _WATCHDOG = '( (read _ </dev/fd/$0; kill -9 0) >/dev/null 2>&1 & ); exec "$@"'
 
+Cut = Literal["timeout", "flood"]
+
 
 @dataclass(frozen=True)
 class Finished:
     code: int
     stdout: str
     stderr: str  # its end only
-    cut: Literal["timeout", "flood"] | None = None  # why evalkit ended the program
+    cut: Cut | None = None  # why evalkit ended the program
 
     @property
     def ok(self) -> bool:
@@ -81,8 +83,10 @@ async def run_process(
             transport.close()
     stdout, stderr = (output.streams[fd].decode(errors="replace") for fd in (1, 2))
     code = transport.get_returncode()
-    cut = "flood" if output.flooded.done() else None if in_time else "timeout"
-    return Finished(-signal.SIGKILL if code is None else code, stdout, stderr, cut)  # type: ignore[arg-type]
+    cut: Cut | None = None if in_time else "timeout"
+    if output.flooded.done():
+        cut = "flood"
+    return Finished(-signal.SIGKILL if code is None else code, stdout, stderr, cut)
 
 
 class _Output(asyncio.SubprocessProtocol):

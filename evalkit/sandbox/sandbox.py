@@ -16,7 +16,8 @@ from evalkit.sandbox.backends import Rules, bubblewrap, seatbelt
 from evalkit.sandbox.process import Finished, run_process
 from evalkit.sandbox.settings import SandboxSettings
 
-_SYSTEM = {"bwrap": bubblewrap, "sandbox-exec": seatbelt}
+_SYSTEM: Literal["bwrap", "sandbox-exec"] = "sandbox-exec" if sys.platform == "darwin" else "bwrap"
+_arguments = seatbelt if _SYSTEM == "sandbox-exec" else bubblewrap
 _SCRIPTS = (".py", ".sh", ".js", ".mjs", ".rb")
 
 
@@ -46,19 +47,16 @@ class Sandbox:
             return "none"
         if self.settings.wrapper:
             return "wrapper"
-        return (
-            "missing" if self.problem else "sandbox-exec" if sys.platform == "darwin" else "bwrap"
-        )
+        return "missing" if self.problem else _SYSTEM
 
     @cached_property
     def problem(self) -> str | None:
         """Why this system's own sandbox does not work, if it does not."""
-        name = "sandbox-exec" if sys.platform == "darwin" else "bwrap"
-        if not (program := shutil.which(name)):
-            return f"{name} is not installed (on Linux, install the package bubblewrap)"
-        argv = [*_SYSTEM[name](program, Rules(), Path("/"), False), "/bin/sh", "-c", ":"]
+        if not (program := shutil.which(_SYSTEM)):
+            return f"{_SYSTEM} is not installed (on Linux, install the package bubblewrap)"
+        argv = [*_arguments(program, Rules(), Path("/"), False), "/bin/sh", "-c", ":"]
         probe = subprocess.run(argv, capture_output=True, text=True, errors="replace", check=False)
-        return f"{name} fails here: {probe.stderr.strip()}" if probe.returncode else None
+        return f"{_SYSTEM} fails here: {probe.stderr.strip()}" if probe.returncode else None
 
     @cached_property
     def environment(self) -> dict[str, str]:
@@ -117,7 +115,7 @@ class Sandbox:
                 rules.add(path, "hide")
             for path in (workspace, scratch, *write):
                 rules.add(path, "write")
-            prefix = _SYSTEM[self.kind](self.kind, rules, workspace, network)
+            prefix = _arguments(_SYSTEM, rules, workspace, network)
         return await run_process(
             [*prefix, *argv],
             cwd=workspace,

@@ -7,6 +7,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
+from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
@@ -14,6 +15,7 @@ from pathlib import Path
 from evalkit.agents.protocol import Outage
 from evalkit.display import excerpt
 from evalkit.errors import InputError
+from evalkit.homes.memory import Lesson
 from evalkit.plans.context import Context
 from evalkit.runner.loop import Loop
 from evalkit.runner.workspace import Workspaces
@@ -45,41 +47,53 @@ def from_history(
     home = project.load_home()
     lineage = Lineage(home.lessons, home.root)
     private = private_paths(project.root, home, out.glob("git-*"))
-    sandbox = Sandbox(project.config.sandbox, hidden=private, root=project.root)
     python = _python(project.root)
     found: list[Drafted | Skipped] = []
     drafted = broken = 0
-    with closing(Loop()) as loop:
-        for commit in commits(repo):
-            name, about = f"git-{commit.id[:10]}", excerpt(commit.subject, 70)
-            if (out / name).exists():
-                continue
-            if not (command := check_for(commit, check, python)):
-                found.append(Skipped(name, about, "no known way to run its tests; give --check"))
-                continue
-            taught = lineage.taught_by(commit)
-            tags = ("history", *(TAUGHT + lesson.id for lesson in taught))
-            task = Task(name, prompt_for(commit), tags=tags, setup=setup, check=command)
-            if not dry_run:
-                if project.progress:
-                    print(f"Verifying {name}: {about}", file=sys.stderr)
-                with tempfile.TemporaryDirectory() as scratch:
-                    hidden = _hidden_files(commit, Path(scratch))
-                    task = replace(task, repo=str(repo), hidden=hidden)
-                    workspaces = Workspaces(project.root, sandbox, private=private)
-                    if reason := loop.run(_objection(task, commit, workspaces)):
-                        found.append(Skipped(name, about, reason))
-                        broken += reason.startswith("fails")
-                        if broken >= _GIVE_UP_AFTER and not drafted:
-                            break
-                        continue
-                    _write(task, commit, hidden, out / name)
-            places = ", ".join(f"{lesson.file}:{lesson.line}" for lesson in taught[:3])
-            flags = (places and f"may have taught {places}", is_vague(commit) * "vague: reword it")
-            found.append(Drafted(name, about, out / name, "; ".join(filter(None, flags))))
-            if (drafted := drafted + 1) >= limit:
-                break
+    for commit in commits(repo):
+        name, about = f"git-{commit.id[:10]}", excerpt(commit.subject, 70)
+        if (out / name).exists():
+            continue
+        taught = lineage.taught_by(commit)
+        tags = ("history", *(TAUGHT + lesson.id for lesson in taught))
+        command = check_for(commit, check, python)
+        task = Task(name, prompt_for(commit), tags=tags, repo=str(repo), setup=setup, check=command)
+        objection = None if command else "no known way to run its tests; give --check"
+        if command and not dry_run:
+            if project.progress:
+                print(f"Verifying {name}: {about}", file=sys.stderr)
+            objection = _write_if_sound(project, task, commit, private, out / name)
+        if objection:
+            found.append(Skipped(name, about, objection))
+            broken += objection.startswith("fails")
+        else:
+            found.append(Drafted(name, about, out / name, _flags(commit, taught)))
+            drafted += 1
+        if drafted >= limit or (broken >= _GIVE_UP_AFTER and not drafted):
+            break
     return found
+
+
+def _flags(commit: Commit, taught: Sequence[Lesson]) -> str:
+    places = ", ".join(f"{lesson.file}:{lesson.line}" for lesson in taught[:3])
+    flags = [f"may have taught {places}"] if places else []
+    if is_vague(commit):
+        flags.append("vague: reword it")
+    return "; ".join(flags)
+
+
+def _write_if_sound(
+    project: Context, task: Task, commit: Commit, private: Sequence[Path], folder: Path
+) -> str | None:
+    """Returns why the task was not written, if it was not."""
+    sandbox = Sandbox(project.config.sandbox, hidden=private, root=project.root)
+    workspaces = Workspaces(project.root, sandbox, private=private)
+    with tempfile.TemporaryDirectory() as scratch, closing(Loop()) as loop:
+        hidden = _hidden_files(commit, Path(scratch))
+        objection = loop.run(_objection(replace(task, hidden=hidden), commit, workspaces))
+        if not objection:
+            _write(task, commit, hidden, folder)
+    return objection
 
 
 async def _objection(task: Task, commit: Commit, workspaces: Workspaces) -> str | None:

@@ -12,7 +12,7 @@ from evalkit.homes.memory import Lesson, Memory
 from evalkit.plans.scores import current_scores
 from evalkit.plans.session import Session
 from evalkit.plans.study import Study
-from evalkit.runner.trial import Order
+from evalkit.runner.trial import Order, Outcome
 from evalkit.tasksets.drafts import Drafted, Skipped, as_yaml
 from evalkit.tasksets.fields import build_task, listed
 from evalkit.tasksets.leaks import find_leaks
@@ -68,29 +68,35 @@ def from_lessons(session: Session, lessons: list[Lesson], out: Path) -> list[Dra
     orders = [[Order(task, Memory(), "draft", session.new_block(), session.seed)] for task in tasks]
     names = (f"probes{f'-{n}' if n > 1 else ''}.yaml" for n in itertools.count(1))
     file = next(out / name for name in names if not (out / name).exists())
-    found: list[Drafted | Skipped] = []
-    done: list[Any] = []
+    done: list[tuple[Order, Outcome]] = []
     try:
         with session.showing("Writing probes", len(orders)):
             session.run(orders, done)
     finally:  # what was paid for is kept, whatever stopped the rest
-        outcomes = {order.task.id: outcome for order, outcome in done}
-        texts = []
-        for task in (task for task in tasks if task.id in outcomes):
-            lesson, outcome = by_id[task.id], outcomes[task.id]
-            name, about = f"probe-{lesson.id}", excerpt(lesson.wording, 70)
-            try:
-                if outcome.error:
-                    raise ValueError(outcome.error)
-                fields = {"id": name, **_probe(outcome.output or "", lesson)}
-            except ValueError as error:
-                found.append(Skipped(name, about, str(error)))
-                continue
-            comment = f"{lesson.file}:{lesson.line}  {excerpt(lesson.wording, 200)}"
-            texts.append(as_yaml(fields, comment, item=True))
-            found.append(Drafted(name, about, file, "probe"))
-        if texts:
-            write_atomically(file, "\n".join([_HEADING, *texts]).encode())
+        found = _keep(by_id, {order.task.id: outcome for order, outcome in done}, file)
+    return found
+
+
+def _keep(
+    asked: dict[str, Lesson], outcomes: dict[str, Outcome], file: Path
+) -> list[Drafted | Skipped]:
+    """Write the usable probes to `file`."""
+    found: list[Drafted | Skipped] = []
+    texts = []
+    for task_id, lesson in asked.items():
+        if not (outcome := outcomes.get(task_id)):
+            continue
+        name, about = f"probe-{lesson.id}", excerpt(lesson.wording, 70)
+        try:
+            fields = {"id": name, **_probe(outcome.output or "", lesson)}
+        except ValueError as error:
+            found.append(Skipped(name, about, outcome.error or str(error)))
+            continue
+        comment = f"{lesson.file}:{lesson.line}  {excerpt(lesson.wording, 200)}"
+        texts.append(as_yaml(fields, comment, item=True))
+        found.append(Drafted(name, about, file, "probe"))
+    if texts:
+        write_atomically(file, "\n".join([_HEADING, *texts]).encode())
     return found
 
 

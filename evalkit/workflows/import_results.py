@@ -85,6 +85,22 @@ def import_results(
     source = ", ".join(
         [*(Path(file).resolve().name for file in files), *map("=".join, where.items())]
     )
+    new = _store(project, trials, source, baseline, value)
+    notes.append(f"Read {count(len(trials), 'trial')}, of which {new:,} are new to the store.")
+    return ImportResult(comparisons, tuple(notes), by_agent=by_agent)
+
+
+def stored_imports(project: Context) -> Iterator[tuple[str, Comparisons]]:
+    """The latest import of each source, newest first, with its name."""
+    for source, baseline, value, rows in latest_imports(project.store):
+        trials = [Trial(*row) for row in rows]
+        yield source, Comparisons(_compare_all(project, trials, baseline, value))
+
+
+def _store(
+    project: Context, trials: list[Trial], source: str, baseline: str, value: float | None
+) -> int:
+    """Returns how many of the trials are new."""
     ids, store = [trial.id for trial in trials], project.store
     record = {"source": source, "baseline": baseline, "value": value, "trials": ids}
     with store.connect():
@@ -94,15 +110,7 @@ def import_results(
         if (key := digest(sorted(ids), baseline, value)) not in stored_ids(store, "imports"):
             store.add("imports", [record | {"id": key}])
     store.sync()
-    notes.append(f"Read {count(len(trials), 'trial')}, of which {len(new):,} are new to the store.")
-    return ImportResult(comparisons, tuple(notes), by_agent=by_agent)
-
-
-def stored_imports(project: Context) -> Iterator[tuple[str, Comparisons]]:
-    """The latest import of each source, newest first, with its name."""
-    for source, baseline, value, rows in latest_imports(project.store):
-        trials = [Trial(*row) for row in rows]
-        yield source, Comparisons(_compare_all(project, trials, baseline, value))
+    return len(new)
 
 
 def _compare_all(

@@ -85,10 +85,11 @@ def learn(
         return pairs.forecast(repeats, budget)
     with Session(study, "learn", budget=budget, seed=seed) as session:
         blocks = pairs.complete(session, repeats, "Dev tasks")
-        rows = {int(blocks.task[row]): int(row) for row in np.flatnonzero(blocks.success == 0)}
-        failures = _failures(
-            study, {tasks[t]: pairs.trial_id(blocks, r, 0) for t, r in rows.items()}
-        )
+        failed = {
+            tasks[blocks.task[row]]: pairs.trial_id(blocks, int(row), 0)
+            for row in np.flatnonzero(blocks.success == 0)
+        }
+        failures = _failures(study, failed)
         if mine:
             findings = _mine(session, failures[: max(limit, 1)])
         else:

@@ -12,7 +12,7 @@ from evalkit.display import Block, Line, Result, count, dollars
 from evalkit.files import write_atomically
 from evalkit.plans.context import Context
 from evalkit.plans.study import Study
-from evalkit.reports.content import Pruning, Report, ScoredLesson, Spend
+from evalkit.reports.content import Contrast, Pruning, Report, ScoredLesson, Spend
 from evalkit.reports.markdown import render_markdown
 from evalkit.reports.summary import summarise
 from evalkit.store import overview
@@ -61,11 +61,7 @@ def report(project: Context) -> ReportResult:
 
 def gather(project: Context) -> Report:
     content = Report(project.root.name, datetime.now(UTC), facts={"evalkit": __version__})
-    imported = [
-        contrast_of(replace(each, notes=(*each.notes, *_widened(found.comparisons))), source=source)
-        for source, found in stored_imports(project)
-        for each in found.comparisons
-    ]
+    imported = list(_imported(project))
     config = project.config
     if not imported or (project.has_config and project.home_path.exists()):
         project.require_config()
@@ -79,9 +75,12 @@ def gather(project: Context) -> Report:
     return replace(content, others=[*content.others, *imported])
 
 
-def _widened(comparisons: tuple[object, ...]) -> list[str]:
-    many = len(comparisons)
-    return [f"Intervals are widened for {many} comparisons."] if many > 1 else []
+def _imported(project: Context) -> Iterator[Contrast]:
+    for source, found in stored_imports(project):
+        many = len(found.comparisons)
+        widened = [f"Intervals are widened for {many} comparisons."] if many > 1 else []
+        for each in found.comparisons:
+            yield contrast_of(replace(each, notes=(*each.notes, *widened)), source=source)
 
 
 def _with_home(content: Report, project: Context) -> Report:
