@@ -1,7 +1,6 @@
 """What `compare` takes for a home: a path, a git revision, a snapshot id, a date or `none`."""
 
 import re
-import subprocess
 from datetime import UTC, date, datetime, time, timedelta
 from pathlib import Path
 
@@ -12,6 +11,7 @@ from evalkit.homes.load import load_tree
 from evalkit.homes.snapshots import find_snapshots, load_snapshot
 from evalkit.plans.context import Context
 from evalkit.store.nights import home_used_before
+from evalkit.tasksets.git import git
 
 _DATE = re.compile(r"(\d{4})[-/.](\d\d?)[-/.](\d\d?)")
 _EITHER_WAY_ROUND = re.compile(r"\d\d?[-/.]\d\d?[-/.]\d{4}")
@@ -108,7 +108,6 @@ def _folder(project: Context) -> Path:
 
 def _git(folder: Path, *arguments: str, given: bytes = b"") -> bytes | None:
     try:
-        done = subprocess.run(["git", *arguments], cwd=folder, input=given, capture_output=True)
-    except FileNotFoundError:
+        return git(folder, *arguments, given=given)
+    except InputError:
         return None
-    return done.stdout if done.returncode == 0 else None

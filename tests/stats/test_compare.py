@@ -43,6 +43,17 @@ def test_reuses_pairs_but_never_an_old_baseline(tmp_path):
     assert compare(project, "none", write(tmp_path / "b.md", FACTS[:3]), dry_run=True).trials == 48
 
 
+def test_a_revision_is_the_projects_own_inside_another_repositorys_hook(tmp_path, monkeypatch):
+    other, project = tmp_path / "other", make_project(tmp_path / "project")
+    make_project(other, lessons=FACTS[:2])
+    for folder in (other, project.root):
+        git(folder, "init", "-q")
+        git(folder, "add", "home")
+        git(folder, "commit", "-qm", "first")
+    monkeypatch.setenv("GIT_DIR", str(other / ".git"))
+    assert find_home(project, "HEAD").id == project.load_home().id
+
+
 def test_revisions_dates_and_snapshots(tmp_path):
     project = make_project(tmp_path, lessons=FACTS[:2])
     first = project.load_home().id
