@@ -1,4 +1,4 @@
-"""Hashes, timestamps, reading text and stored records, and writes that a crash cannot leave half done."""
+"""Hashes, timestamps, reading text and records, and writes that a crash cannot leave half done."""
 
 import hashlib
 import json
@@ -12,11 +12,14 @@ from typing import Any
 
 from evalkit.errors import InputError, NewerFormat
 
+_encode = json.JSONEncoder(
+    sort_keys=True, default=lambda raw: hashlib.sha256(raw).hexdigest()
+).encode
+
 
 def digest(*parts: object, length: int = 16) -> str:
     """A stable hash of JSON-like values, in which bytes stand for their own hash."""
-    text = json.dumps(parts, sort_keys=True, default=lambda raw: hashlib.sha256(raw).hexdigest())
-    return hashlib.sha256(text.encode()).hexdigest()[:length]
+    return hashlib.sha256(_encode(parts).encode()).hexdigest()[:length]
 
 
 def now() -> str:

@@ -16,16 +16,26 @@ from evalkit.cli import daily, lifecycle, measure, prepare, present
 from evalkit.display import printable
 from evalkit.errors import EvalkitError
 
-app = typer.Typer(
-    add_completion=False,
-    no_args_is_help=True,
-    pretty_exceptions_enable=False,  # they can print variables, and so keys
-    rich_markup_mode=None,
-    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
-)
-for module in (present, prepare, measure, daily, lifecycle):
-    for name, command in module.COMMANDS.items():
-        app.command(name)(command)
+_COMMANDS = {
+    name: command
+    for module in (present, prepare, measure, daily, lifecycle)
+    for name, command in module.COMMANDS.items()
+}
+
+
+def _app(first_word: str) -> typer.Typer:
+    app = typer.Typer(
+        add_completion=False,
+        no_args_is_help=True,
+        pretty_exceptions_enable=False,  # they can print variables, and so keys
+        rich_markup_mode=None,
+        context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+    )
+    app.callback()(_options)
+    # typer builds the parser of every command that it is given.
+    for name in [first_word] if first_word in _COMMANDS else _COMMANDS:
+        app.command(name)(_COMMANDS[name])
+    return app
 
 
 def _print_version(wanted: bool) -> None:
@@ -34,7 +44,6 @@ def _print_version(wanted: bool) -> None:
         raise typer.Exit
 
 
-@app.callback()
 def _options(
     version: Annotated[
         bool, typer.Option("--version", callback=_print_version, help="Print the version.")
@@ -46,7 +55,7 @@ def _options(
 def main() -> None:
     # Many small matrix products gain nothing from threads, which cost start-up time and memory.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    gc.set_threshold(100_000, 50, 100)  # most objects here live to the end
+    gc.set_threshold(400_000, 50, 100)  # most objects here live to the end
     atexit.register(gc.freeze)  # and need no sweep then
     if "--json" in sys.argv:
         # What a `python` agent starts inherits the descriptor, and must not add to the JSON.
@@ -56,7 +65,7 @@ def main() -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     logging.basicConfig(format="%(message)s")
     try:
-        app(prog_name="evalkit")
+        _app("".join(sys.argv[1:2]))(prog_name="evalkit")
     except SystemExit as stop:
         if stop.code == 130:
             _fail("interrupted", 130)

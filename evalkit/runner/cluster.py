@@ -10,7 +10,7 @@ import pickle
 import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import partial
 from importlib.util import find_spec
 from typing import Any
@@ -80,7 +80,7 @@ class Cluster:
                 try:
                     outcome = await self._perform_on(member, shipment)
                     # Workers' clocks may differ, and trials are ordered by this.
-                    return replace(outcome, started_at=started_at, attempts=outcome.attempts + lost)
+                    return outcome._replace(started_at=started_at, attempts=outcome.attempts + lost)
                 except OSError:
                     self._members.pop(member.address, None)
                     self.budget.lost += 1

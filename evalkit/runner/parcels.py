@@ -42,7 +42,7 @@ class Packer:
 
     async def pack(self, order: Order) -> Shipment:
         task, home = order.task, self._homes.get(order.snapshot or "")
-        shipment = Shipment(replace(order, memory=Memory()))
+        shipment = Shipment(order._replace(memory=Memory()))
         if home and selection(home, order).hash == order.memory.hash:
             shipment = replace(shipment, home=self._pickled(home.id, home))
         elif order.memory.text or order.memory.files:
@@ -52,7 +52,7 @@ class Packer:
             shipment = replace(shipment, hidden=hidden)
         if task.repo and Path(task.repo).is_dir():
             shipment = replace(shipment, files=await self._archived(task))
-            return replace(shipment, order=replace(shipment.order, task=replace(task, repo=None)))
+            return replace(shipment, order=shipment.order._replace(task=replace(task, repo=None)))
         if task.files:
             shipment = replace(shipment, files=await self._archived(replace(task, repo=None)))
         return shipment

@@ -57,7 +57,7 @@ class Post:
         if shipment.home:
             memory = selection(held[shipment.home], order)
         folders = {name: held.get(getattr(shipment, name)) for name in ("files", "hidden")}
-        order = replace(order, memory=memory, task=replace(order.task, **folders))  # type: ignore[arg-type]
+        order = order._replace(memory=memory, task=replace(order.task, **folders))  # type: ignore[arg-type]
         self._flying.add(flight := asyncio.current_task())
         try:
             return await self._worker.perform(order)

@@ -3,7 +3,6 @@
 import os
 import re
 from collections.abc import Iterable
-from dataclasses import replace
 
 from evalkit.runner.trial import Outcome
 
@@ -33,4 +32,4 @@ class Scrubber:
                     text = f"{text[: limit // 2]}\n[cut]\n{text[-limit // 2 :]}"
                 if text != original:
                     changes[name] = text
-        return replace(outcome, **changes) if changes else outcome  # type: ignore[arg-type]
+        return outcome._replace(**changes) if changes else outcome  # type: ignore[arg-type]

@@ -1,16 +1,14 @@
 """A trial as planned, and as carried out."""
 
-from dataclasses import dataclass
 from hashlib import sha256
-from typing import Any
+from typing import Any, NamedTuple
 
 from evalkit.agents.protocol import Stop
 from evalkit.homes.memory import Memory
 from evalkit.tasksets.task import Task
 
 
-@dataclass(frozen=True)
-class Order:
+class Order(NamedTuple):
     task: Task
     memory: Memory
     arm: str
@@ -18,7 +16,7 @@ class Order:
     seed: int
     repeat: int = 0
     copy: int = 0  # tells apart arms of one block that deliver the same memory
-    lineup: str | None = None  # a hash of all the memories in the block
+    lineup: str | None = None  # names all the memories in the block
     snapshot: str | None = None
     mask: str | None = None  # "1" or "0" for each lesson of the snapshot
     is_retry: bool = False
@@ -33,8 +31,7 @@ def trial_id(block: str, repeat: int, memory_hash: str, copy: int) -> str:
     return sha256(f"{block} {repeat} {memory_hash} {copy}".encode()).hexdigest()[:14]
 
 
-@dataclass(frozen=True)
-class Outcome:
+class Outcome(NamedTuple):
     """What came of an order. docs/store.md describes the fields."""
 
     started_at: str
@@ -84,5 +81,5 @@ def trial_row(order: Order, outcome: Outcome) -> dict[str, Any]:
         "mask": order.mask,
         "memory_hash": order.memory.hash,
         "seed": order.seed,
-        **vars(outcome),
+        **outcome._asdict(),
     }

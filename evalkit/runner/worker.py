@@ -3,8 +3,8 @@
 import asyncio
 import random
 import time
-from contextlib import AsyncExitStack, suppress
-from dataclasses import dataclass, replace
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, nullcontext, suppress
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +18,7 @@ from evalkit.graders.grade import Grade
 from evalkit.graders.grading import Grading
 from evalkit.runner.secrets import Scrubber
 from evalkit.runner.trial import Order, Outcome
-from evalkit.runner.workspace import Workspaces
+from evalkit.runner.workspace import Workspace, Workspaces
 from evalkit.sandbox.sandbox import Sandbox
 from evalkit.sandbox.settings import SandboxSettings
 
@@ -108,11 +108,10 @@ class Worker:
         """False after an outage. Fills `fields` as it goes, so that a paid reply is always kept."""
         task, memory = order.task, order.memory
         await self._sleep(self._resume_at - time.monotonic())
-        async with AsyncExitStack() as stack:
-            workspace = None
-            if self.agent.needs_workspace or task.has_workspace:
-                opening = self._workspaces.open(task, self.agent.place(memory))
-                workspace = await stack.enter_async_context(opening)
+        opening: AbstractAsyncContextManager[Workspace | None] = nullcontext()
+        if self.agent.needs_workspace or task.has_workspace:
+            opening = self._workspaces.open(task, self.agent.place(memory))
+        async with opening as workspace:
             path = workspace.path if workspace else None
             began = time.monotonic()
             try:
@@ -122,20 +121,21 @@ class Worker:
             except Outage as outage:
                 failures.append(outage)
                 return False
-            fields |= _reply_fields(reply) | {"seconds": time.monotonic() - began}
+            fields |= _reply_fields(reply)
+            fields["seconds"] = time.monotonic() - began
             if workspace and task.has_workspace:
                 fields["diff"] = await workspace.diff() or None
             if reply.stop not in GRADED:
                 fields["success"] = False
                 return True
-            grade = Grade(True)
             if workspace and task.check:
-                grade = await workspace.check(task, reply.output)
-                fields["checked"] = grade.success
-        if grade.success:
-            fields["grader"] = self.grading.fingerprint(task)
-            detail, grade = grade.detail, await self.grading.grade(task, reply.output)
-            grade = replace(grade, detail=grade.detail or detail)
+                check = await workspace.check(task, reply.output)
+                fields["checked"] = check.success
+                if not check.success:
+                    fields |= grade_fields(check)
+                    return True
+        fields["grader"] = self.grading.fingerprint(task)
+        grade = await self.grading.grade(task, reply.output)
         fields |= grade_fields(grade) | {"grader_cost": grade.cost}
         return True
 

@@ -13,7 +13,7 @@ from evalkit.errors import NewerFormat
 
 FORMAT = 1
 _KIND = re.compile(rb'\{"kind": ?"(\w+)"')
-_encode = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
+_encode = json.JSONEncoder(ensure_ascii=False, check_circular=False, separators=(",", ":")).encode
 
 
 class Journal:

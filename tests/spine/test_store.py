@@ -9,6 +9,7 @@ import duckdb
 import pytest
 
 from evalkit.errors import InputError
+from evalkit.plans.context import Context
 from evalkit.workflows.run import run
 from evalkit.workflows.sql import sql
 from tests.support import cli, command, make_project
@@ -57,6 +58,28 @@ def test_a_run_survives_a_notebook_that_holds_the_database(project, read_only):
 def test_a_run_survives_a_connection_in_its_own_process(project):
     with duckdb.connect(project.store.path):
         assert run(project, repeats=2).trials == 96
+
+
+def test_a_reused_connection_sees_new_rows_and_is_let_go_unasked(project):
+    store, tasks = project.store, "select count(*) from tasks"
+    with store.reusing():
+        assert store.rows(tasks) == [(24,)]
+        store.add("tasks", [{"id": "new"}])
+        assert store.rows(tasks) == [(25,)]
+        # Another evalkit waits for the lock, so this would hang if the connection were kept.
+        assert len(sql(Context(project.root), "from tasks").values) == 25
+        assert store.rows(tasks) == [(25,)]
+    with duckdb.connect(store.path, read_only=True) as connection:
+        assert connection.sql(tasks).fetchall() == [(25,)]
+
+
+def test_a_copied_regrade_is_billed_once(project):
+    [(trial,)] = project.store.rows("select min(id) from tries")
+    project.store.add("regrades", [{"id": trial, "success": False, "cost": 0.25}])
+    project.store.sync()
+    journal = max((project.results / "journal").iterdir())
+    shutil.copy(journal, journal.with_stem("copy"))
+    assert project.store.rows("select sum(grader_cost) from tries") == [(0.25,)]
 
 
 @pytest.mark.parametrize("damage", ["deleted", "garbage", "empty", "cut short", "overwritten"])
