@@ -131,6 +131,11 @@ def excerpt(text: str, width: int = 80) -> str:
     return line if len(line) <= width else line[: width - 1].rstrip() + "…"
 
 
+def listed(names: Sequence[str], noun: str, width: int = 64) -> str:
+    """Such as "3 tasks: a, b, c"."""
+    return f"{count(len(names), noun)}: {excerpt(', '.join(names), width)}"
+
+
 def diff_lines(diff: str) -> list[Line]:
     styles = {"+": "green", "-": "red", "@": "dim"}
     return [Line(line, styles.get(line[:1], "")) for line in diff.splitlines()]

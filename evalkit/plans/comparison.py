@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from evalkit.display import Block, Line, Result, Table, count, dollars, excerpt, points
+from evalkit.display import Block, Line, Result, Table, count, dollars, listed, points
 from evalkit.stats.estimate import Estimate
 from evalkit.stats.paired import PairedResult, compare_arms
 from evalkit.stats.sample import PairedSample
@@ -91,7 +91,7 @@ class Comparison(Result):
             yield f"Break-even  it pays if a success is worth {worth}"
         for label, ids in (("Gained", self.gained), ("Lost", self.lost)):
             if ids:
-                yield f"{label:<12}{count(len(ids), 'task')}: {excerpt(', '.join(ids), 76)}"
+                yield f"{label:<12}{listed(ids, 'task', 76)}"
         paid = "" if self.spent is None else f"; this call spent {dollars(self.spent)}"
         yield Line(
             f"{count(self.tasks, 'task')}, {count(self.trials, 'trial')}{paid}. Intervals are 95%.",

@@ -8,6 +8,7 @@ import random
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property, lru_cache
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -24,6 +25,7 @@ from evalkit.plans.study import Study
 from evalkit.runner.trial import Order
 from evalkit.stats.sample import PairedSample, numbered
 from evalkit.store import trials
+from evalkit.tasksets.leaks import Leak
 from evalkit.tasksets.task import Task
 
 MAX_BLOCKS = 5_000_000
@@ -86,6 +88,18 @@ class Pairs:
             **options,
         )
 
+    def without_leaks(
+        self, blocks: Blocks, leaks: Sequence[Leak], other: int = 1, **options: Any
+    ) -> Comparison | None:
+        """The comparison on the tasks that have no leak. None if that is all of them."""
+        flagged = {leak.task_id for leak in leaks}
+        clean = np.array([task.id not in flagged for task in self.tasks])
+        return (
+            self.comparison(blocks.where(clean[blocks.task]), 0, other, **options)
+            if leaks
+            else None
+        )
+
     def open_cells(self, blocks: Blocks, repeats: int, seed: int = 0) -> list[Cell]:
         """The cells below `repeats` that lack a trial. Each repeat's tasks are in random order."""
         if not 1 <= repeats * len(self.tasks) <= MAX_BLOCKS:
@@ -94,8 +108,9 @@ class Pairs:
         done = blocks.where(blocks.answered.all(axis=1) & (blocks.repeat < repeats))
         whole[done.repeat, done.task] = True
         repeat, task = np.nonzero(~whole)
-        order = np.argsort(repeat + np.random.default_rng(seed).random(len(task)))
-        return list(zip(task[order].tolist(), repeat[order].tolist(), strict=True))
+        cells = list(zip(task.tolist(), repeat.tolist(), strict=True))
+        random.Random(seed).shuffle(cells)
+        return sorted(cells, key=itemgetter(1))
 
     def complete(self, session: Session, repeats: int, label: str = "Running") -> Blocks:
         """Buy what the first `repeats` repeats of every task lack, and read them."""

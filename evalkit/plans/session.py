@@ -15,11 +15,12 @@ import filelock
 
 from evalkit import __version__
 from evalkit.display import count, dollars, excerpt
-from evalkit.errors import EvalkitError, InputError
+from evalkit.errors import EvalkitError
 from evalkit.files import now
 from evalkit.homes.home import Home
 from evalkit.homes.snapshots import save_snapshot
 from evalkit.plans import refresh
+from evalkit.plans.executor import executor_for
 from evalkit.plans.progress import Advance, progress
 from evalkit.plans.study import Study
 from evalkit.runner.budget import Budget
@@ -179,8 +180,7 @@ class Session:
     def regrade(self, tasks: Sequence[Task], lineups: Mapping[str, str] | None = None) -> None:
         """Grade stored replies again where the grader has changed or failed."""
         study = self.study
-        if study.config.judge is None and (judged := [task.id for task in tasks if task.judged]):
-            raise InputError(f"task {judged[0]!r} needs a [judge] table", study.project.config_file)
+        study.require_judge(tasks)
         if stale := refresh.stale_replies(study, tasks, lineups):
             self._start(study.worker.start_grading, study.worker.close)
             work = refresh.regrade(study, stale, self.budget, self._journal)
@@ -197,7 +197,7 @@ class Session:
             "settings": study.settings.identity(),
             "agent_version": study.agent_version,
             "set_name": study.config.set,
-            "set_hash": study.frozen.hash if "frozen" in vars(study) else None,
+            "set_hash": study.frozen.hash if study.uses_set else None,
             "seed": self.seed,
             "budget": self.budget.limit,
             "evalkit_version": __version__,
@@ -215,38 +215,9 @@ class Session:
 
     @cached_property
     def _executor(self) -> Executor:
-        study, config = self.study, self.study.config
-        executor: Executor = study.worker
-        if config.scheduler:
-            from evalkit.runner.cluster import Cluster
-            from evalkit.runner.parcels import Packer, project_code
-
-            setup = study.worker.setup
-            code = project_code(setup, study.frozen.tasks, config.cluster_files)
-            packer = Packer(setup, self._homes)
-            executor = Cluster(
-                config.scheduler, setup, packer, code, study.agent_version, self.budget
-            )
-        elif study.settings.kind == "command" and "frozen" in vars(study):
-            self._hide_answer_copies()
+        executor = executor_for(self.study, self._homes, self.budget)
         self._start(executor.start, executor.close)
         return executor
-
-    def _hide_answer_copies(self) -> None:
-        """A command agent may read the project's folder, where a copy of the tasks could lie."""
-        from evalkit.tasksets.copies import answer_copies
-
-        worker, root = self.study.worker, self.study.project.root
-        if worker.sandbox.kind in ("none", "wrapper"):
-            return
-        known = (*worker.setup.private, *worker.sandbox.granted)
-        worker.sandbox.copies = answer_copies(self.study.frozen.tasks, root, known)
-        if names := [str(path.relative_to(root)) for path in worker.sandbox.copies]:
-            log.warning(
-                "These hold tasks with their answers, so the agent can read them only if its "
-                "command or [sandbox] `read` names them: %s",
-                excerpt(", ".join(names), 300),
-            )
 
     def _start(self, start: _Step, close: _Step) -> None:
         loop = self._loop

@@ -27,6 +27,7 @@ class Study:
         if self.config.agent is None:
             raise InputError("no [agent] table says what to run", project.config_file)
         self.settings = self.config.agent
+        self._fingerprints: dict[str, str] = {}
 
     @cached_property
     def home(self) -> Home:
@@ -35,6 +36,11 @@ class Study:
     @cached_property
     def frozen(self) -> FrozenSet:
         return self.project.load_frozen()
+
+    @property
+    def uses_set(self) -> bool:
+        """`draft`, for one, runs trials before there is a frozen set."""
+        return "frozen" in vars(self)
 
     @cached_property
     def tasks(self) -> list[Task]:
@@ -45,6 +51,11 @@ class Study:
         if not self.home.lessons:
             problem = f"no lessons here, so there is nothing to {purpose}"
             raise InputError(problem, self.project.home_path)
+
+    def require_judge(self, tasks: Sequence[Task]) -> None:
+        judged = next((task for task in tasks if task.judged), None)
+        if judged and self.config.judge is None:
+            raise InputError(f"task {judged.id!r} needs a [judge] table", self.project.config_file)
 
     def split(self, name: str) -> list[Task]:
         tasks = [task for task in self.frozen.tasks if task.split == name and not task.probe]
@@ -98,7 +109,10 @@ class Study:
         return self.config.value_per_success if task.value is None else task.value
 
     def fingerprints(self, tasks: Sequence[Task]) -> dict[str, str]:
-        return {task.hash: self.worker.grading.fingerprint(task) for task in tasks}
+        """Of each task's grader, by the task's hash."""
+        known, grading = self._fingerprints, self.worker.grading
+        known |= {task.hash: grading.fingerprint(task) for task in tasks if task.hash not in known}
+        return {task.hash: known[task.hash] for task in tasks}
 
     def price_of(self, usage: Usage, model: str | None = None) -> float | None:
         return Pricing(self.config.price).cost(usage, model or self.settings.model)[0]

@@ -4,9 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-import numpy as np
-
-from evalkit.display import Block, Line, Table, count, excerpt
+from evalkit.display import Block, Line, Table, count, excerpt, listed
 from evalkit.errors import InputError
 from evalkit.homes.home import Home
 from evalkit.plans.arms import NONE, home_arm
@@ -111,17 +109,15 @@ def _against_first(
         if flips and changes:
             notes.append("--explain tests which change flips each task, on those tasks alone.")
     lessons = list({**before.by_id, **after.by_id}.values())
-    flagged = sorted({leak.task_id for leak in find_leaks(pairs.tasks, lessons)})
-    clean = blocks.where(~np.isin([task.id for task in pairs.tasks], flagged)[blocks.task])
-    if flagged:
-        listed = excerpt(", ".join(flagged), 64)
-        notes.append(f"The answer may leak in {count(len(flagged), 'task')}: {listed}")
+    if leaks := find_leaks(pairs.tasks, lessons):
+        flagged = sorted({leak.task_id for leak in leaks})
+        notes.append(f"The answer may leak in {listed(flagged, 'task')}")
     return CompareResult(
         **vars(replace(main, notes=tuple(notes))),
         snapshots=(before.id if before.lessons else None, after.id if after.lessons else None),
         changes=tuple(changes),
         explanations=tuple(explanations),
-        without_leaks=pairs.comparison(clean, 0, place, alpha=alpha) if flagged else None,
+        without_leaks=pairs.without_leaks(blocks, leaks, place, alpha=alpha),
     )
 
 

@@ -15,7 +15,6 @@ from evalkit.plans.session import Session
 from evalkit.plans.study import Study
 from evalkit.runner.loop import Loop
 from evalkit.runner.workspace import Workspaces
-from evalkit.sandbox.sandbox import Sandbox
 from evalkit.tasksets.leaks import find_leaks
 from evalkit.workflows.doctor_canary import plant_canary
 from evalkit.workflows.doctor_forecast import Outlook, outlook
@@ -141,7 +140,7 @@ def _leaks(study: Study) -> Finding:
 
 
 def _sandbox(study: Study) -> Finding:
-    sandbox = _new_sandbox(study)
+    sandbox = study.worker.sandbox
     runs_commands = any(task.check or task.setup for task in study.frozen.tasks)
     if not (runs_commands or study.settings.kind in (*CODING_KINDS, "command")):
         return "ok", "not needed"
@@ -153,17 +152,15 @@ def _sandbox(study: Study) -> Finding:
 
 def _graders(study: Study) -> Finding:
     tasks, worker = study.frozen.tasks, study.worker
-    judged = [task.id for task in tasks if task.judged]
-    if judged and study.config.judge is None:
-        raise InputError(f"task {judged[0]!r} needs a [judge] table", study.project.config_file)
-    workspaces = Workspaces(study.project.root, _new_sandbox(study), private=worker.setup.private)
+    study.require_judge(tasks)
+    workspaces = Workspaces(study.project.root, worker.sandbox, private=worker.setup.private)
     with closing(Loop()) as loop:
         tried, faults = loop.run(try_graders(tasks, worker.grading, workspaces))
     if faults:
         return "fail", _first(faults)
     found = [f"known replies get the right grade in {count(tried, 'task')}"] if tried else []
-    if judged:
-        found.append(f"{count(len(judged), 'task')} for the judge, which only trials call")
+    if judged := sum(task.judged for task in tasks):
+        found.append(f"{count(judged, 'task')} for the judge, which only trials call")
     return "ok", "; ".join(found)
 
 
@@ -211,11 +208,6 @@ def _delivery(session: Session) -> Finding:
     # Other agents are handed the text itself, and need not be models that can repeat it.
     certain = session.study.settings.kind in CODING_KINDS or "`none`" in canary.message
     return "ok" if canary.passed else "fail" if certain else "warn", canary.message
-
-
-def _new_sandbox(study: Study) -> Sandbox:
-    setup = study.worker.setup
-    return Sandbox(setup.sandbox, hidden=setup.private, root=setup.root)
 
 
 def _first(findings: list[str]) -> str:

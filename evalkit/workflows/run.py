@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from evalkit.display import Block, Line, count, excerpt
+from evalkit.display import Block, Line, count, listed
 from evalkit.plans.arms import NONE, Arm, home_arm
 from evalkit.plans.blocks import Blocks
 from evalkit.plans.comparison import Comparison
@@ -34,7 +34,7 @@ class RunResult(Comparison):
         yield from (other.headline for other in (self.placebo, self.load_all) if other)
         if self.leaks:
             flagged = list(dict.fromkeys(leak.task_id for leak in self.leaks))
-            yield Line(f"The answer may leak in {_listed(flagged)}", "yellow")
+            yield Line(f"The answer may leak in {listed(flagged, 'task')}", "yellow")
         if self.without_leaks:
             yield f"Without those tasks, {self.without_leaks.headline}"
         if self.never_loaded:
@@ -42,7 +42,7 @@ class RunResult(Comparison):
             yield Line(f"{lessons} cannot reach this agent; see `evalkit doctor`.", "yellow")
         for outcome, ids in (("passes", self.always_pass), ("fails", self.always_fail)):
             if ids:
-                yield Line(f"Every arm always {outcome} {_listed(list(ids))}", "dim")
+                yield Line(f"Every arm always {outcome} {listed(ids, 'task')}", "dim")
 
 
 def run(
@@ -98,8 +98,6 @@ def summarise(
         if place > 1
     }
     leaks = tuple(find_leaks(tasks, study.home.lessons))
-    flagged = {leak.task_id for leak in leaks}
-    clean = np.array([task.id not in flagged for task in tasks])
     graded = ~np.isnan(blocks.success).any(axis=1)
     tried = np.bincount(blocks.task[graded], minlength=len(tasks))
     passed = np.bincount(blocks.task[graded], blocks.success[graded].mean(axis=1), len(tasks))
@@ -114,12 +112,8 @@ def summarise(
         placebo=others.get("placebo"),
         load_all=others.get("all"),
         leaks=leaks,
-        without_leaks=pairs.comparison(blocks.where(clean[blocks.task])) if leaks else None,
+        without_leaks=pairs.without_leaks(blocks, leaks),
         always_pass=ids(passed == tried),
         always_fail=ids(passed == 0),
         never_loaded=tuple(sorted(set(study.home.by_id) - study.loaded)),
     )
-
-
-def _listed(ids: list[str]) -> str:
-    return f"{count(len(ids), 'task')}: {excerpt(', '.join(ids), 64)}"
