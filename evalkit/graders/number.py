@@ -5,7 +5,7 @@ from decimal import Decimal
 from fractions import Fraction
 from typing import NamedTuple
 
-from evalkit.graders.numerals import DATE, in_digits
+from evalkit.graders.numerals import AFTER_COLON, DATE, in_digits
 from evalkit.graders.phrases import fold, without_list_numbers
 
 _NUMBER = re.compile(
@@ -22,7 +22,7 @@ _TYPESET = (
     (re.compile(r"\\(?=\$)|[²³]|(?<=[a-z}])\^\{?[23]\}?"), ""),  # as in cm^2
 )
 _ON_THE_HOUR = re.compile(r"(?<![\d:])(\d\d?):00(?![\d:])")
-_NO_QUANTITY = re.compile(rf"(?<![\d.])(?:{DATE}|\d+(?:\.\d+){{2,}}|\d+(?::\d+)+)")
+_NO_QUANTITY = re.compile(rf"(?<![\d.])(?:{DATE}|\d+(?:\.\d+){{2,}}|\d+(?:{AFTER_COLON})+)")
 _ANSWER_MARK = re.compile(
     r"^#### ?(?=[-$]*[0-9.,]*[0-9]\.?$)|#### ?(?=[-$]*[0-9.,]+\Z)|\\boxed\{|<answer>"
     r"|\banswer[* ]{0,3}(?:is\b(?! not\b)|:)|\bfinal answer\**$",

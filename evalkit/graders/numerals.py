@@ -20,11 +20,13 @@ _GROUPED = (
 )
 _DECIMAL_COMMA = r",\d\d?(?![,.]?\d)"
 DATE = r"\d{1,4}(?P<between>[-/.])\d\d?(?P=between)\d{1,4}(?!\.?\d)"
+AFTER_COLON = r":\d{1,3}(?!\d)"  # in a time or ratio; a longer number is more often a port
+_ADDRESS = r"\d+(?:\.\d+){3,}"  # whose port stands apart
 
 _NUMERAL = re.compile(
     rf"(?:(?<![\w.%)-])-[$€£]?|{_MINUS_WORD}[$€£]?)?"
-    rf"(?:(?P<date>{DATE})|(?<!\d,)(?:{_GROUPED}|\d+){_DECIMAL_COMMA}"
-    rf"|(?:{_GROUPED}|\d+|(?<![\w.])\.\d+)(?:[.:/^]\d+)*)(?:{_SCALE})?"
+    rf"(?:(?P<date>{DATE})|{_ADDRESS}|(?<!\d,)(?:{_GROUPED}|\d+){_DECIMAL_COMMA}"
+    rf"|(?:{_GROUPED}|\d+|(?<![\w.])\.\d+)(?:[./^]\d+|{AFTER_COLON})*)(?:{_SCALE})?"
 )
 _ADDS_NOTHING = re.compile(r"(?:\.0+|:00)*")
 _YEAR = re.compile(r"(?:19|20)\d\d")
