@@ -102,8 +102,7 @@ def _layout(
 
     def owners(drafts: list[Draft]) -> frozenset[str]:
         if id(drafts) not in shared:
-            held = (x for d in drafts for x in d.topics.values() or [d.part_of or d])
-            shared[id(drafts)] = frozenset(lessons[draft].id for draft in held)
+            shared[id(drafts)] = frozenset(lessons[x].id for d in drafts for x in d.stands_for())
         return shared[id(drafts)]
 
     document.parts.sort(key=lambda part: part.start)

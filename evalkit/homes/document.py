@@ -29,6 +29,10 @@ class Draft:
     topics: "dict[str, Draft]" = field(default_factory=dict)  # all that it indexes, by file
     repeats: bool = False  # its text reaches the agent through `part_of`
 
+    def stands_for(self) -> "list[Draft]":
+        """The lessons that its text belongs to."""
+        return list(self.topics.values()) or [self.part_of or self]
+
 
 @dataclass(eq=False)
 class Part:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from itertools import takewhile
+from typing import NamedTuple
 
 from evalkit.homes import kinds
 from evalkit.homes.blocks import (
@@ -30,14 +31,22 @@ _RETIRED = re.compile(r"retired(?: (?:lesson|rule|play|line|item|note)s)?\s*(?:$
 _PLAY_FIELDS = ("status", "retired", "rules learned")
 
 
+class _Heading(NamedTuple):
+    level: int
+    title: str
+    lessons: list[Draft]  # all that are under it, so far
+
+
 class Splitter:
+    """Scaffolding holds a list of the lessons that need it, which fills as they are read."""
+
     def __init__(self, document: Document, unit: str | None) -> None:
         self.document = document
         self.unit = unit
         self.gtm = kinds.is_gtm(document.name)
         self.blocks = find_blocks(document.lines, document.name)
-        self.headings: list[tuple[int, str, list[Draft]]] = [(0, "", [])]  # level, title, lessons
-        self.enclosing: list[tuple[Part, list[Draft]]] = []
+        self.headings = [_Heading(0, "", [])]  # those now open, from the file itself inwards
+        self.scaffolds: list[tuple[Part, list[Draft]]] = []  # each with its section's lessons
         self.lead_ins: list[list[Draft]] = []  # of the list or table being read
         self.lead_in = ""
         self.columns: list[str] = []
@@ -51,7 +60,7 @@ class Splitter:
         while at < len(self.blocks):
             block = self.blocks[at]
             at += self._heading(at) if block.kind == "heading" else self._block(at)
-        for part, around in self.enclosing:
+        for part, around in self.scaffolds:
             if part.drafts and PIN.search(self.document.text(part.start, part.end)):
                 for draft in part.drafts:
                     draft.pinned = True
@@ -78,7 +87,7 @@ class Splitter:
             if IMPORT_LINE.match(text):
                 part.shown = ""
             elif LONE_TAG.match(text) or LINK_DEFINITION.match(text):
-                part.drafts = self.headings[0][2]
+                part.drafts = self.headings[0].lessons
         elif block.kind == "header":
             if self.previous or len(self.lead_ins) > 1:
                 self.lead_ins, self.lead_in, self.previous = [], "", None
@@ -110,7 +119,7 @@ class Splitter:
         """Reads a heading, with its section if that is one lesson. Returns the blocks taken."""
         block = self.blocks[at]
         title = self.document.lines[block.start].strip().strip("#").strip()
-        while self.headings[-1][0] >= block.level:
+        while self.headings[-1].level >= block.level:
             self.headings.pop()
         self.lead_ins, self.lead_in, self.previous = [], "", None
         rest = (self.blocks[later] for later in range(at + 1, len(self.blocks)))
@@ -128,7 +137,7 @@ class Splitter:
         for pin in self.pins:
             pin.drafts = part.drafts
         self.pins = []
-        self.headings.append((block.level, title, part.drafts))
+        self.headings.append(_Heading(block.level, title, part.drafts))
         self.anchors.setdefault(_anchor(title), part.drafts)
         if self.gtm and not self.unit and any(self._field(b) in _PLAY_FIELDS for b in own):
             self._play(block, part, own)
@@ -159,8 +168,8 @@ class Splitter:
             indent = min((len(x) - len(x.lstrip()) for x in inner if x.strip()), default=0)
             self.lead_ins = [self._scaffold(Block("item", block.start, block.start + 1)).drafts]
             for rule in find_blocks(["\n", *(line[indent:] for line in inner)]):
-                span = block.start + rule.start, block.start + rule.end
-                self.document.extend(self._begin("item", span[0]), *span)
+                start, end = block.start + rule.start, block.start + rule.end
+                self.document.extend(self._begin("item", start), start, end)
 
     def _roles(self, body: list[Block]) -> Iterator[str]:
         """Each block is about the play, or is the label of its rules, or is one of those rules."""
@@ -176,14 +185,14 @@ class Splitter:
                 yield "rule" if listing else "play"
 
     def _begin(self, kind: str, start: int) -> Draft:
-        draft = self.document.begin(kind, start, self.headings[-1][1])
-        for _, title, _ in self.headings:
-            title = title.lower().strip("*_")
+        draft = self.document.begin(kind, start, self.headings[-1].title)
+        for heading in self.headings:
+            title = heading.title.lower().strip("*_")
             if _RETIRED.match(title) or (self.gtm and title.startswith("retired")):
                 draft.status = "retired"
             elif title.startswith("open hypothes"):
                 draft.status = "hypothesis"
-        for under in [*(lessons for _, _, lessons in self.headings), *self.lead_ins]:
+        for under in [*(heading.lessons for heading in self.headings), *self.lead_ins]:
             under.append(draft)
         for pin in self.pins:
             pin.drafts, pin.scaffold = [draft], False
@@ -194,7 +203,7 @@ class Splitter:
         """Lines that stay with the lessons added to them, or else with the section around them."""
         part = Part(block.start, block.end, [], scaffold=True)
         self.document.parts.append(part)
-        self.enclosing.append((part, self.headings[-1][2]))
+        self.scaffolds.append((part, self.headings[-1].lessons))
         return part
 
     def _continues(self, block: Block, lesson: Draft) -> bool:
@@ -205,7 +214,7 @@ class Splitter:
         """Whether it is about the file, as "Last updated: 2026-09" is."""
         if (stamp := _STAMP.fullmatch(text)) and DATE.fullmatch(stamp[1]):
             return True
-        return self.gtm and block.kind == "quote" and self.headings[-1][0] <= 1
+        return self.gtm and block.kind == "quote" and self.headings[-1].level <= 1
 
     def _rule_shown_by(self, text: str) -> Draft | None:
         if not (example := _EXAMPLE.search(text[:80])):
