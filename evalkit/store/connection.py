@@ -20,11 +20,15 @@ _SETTINGS: dict[str, Any] = {
     "memory_limit": "500MB",
     "preserve_insertion_order": False,
     "autoinstall_known_extensions": False,
-    # Otherwise what one query frees is not given back, and the next takes more.
-    "allocator_flush_threshold": "1MB",
-    "allocator_bulk_deallocation_flush_threshold": "1MB",
+    "threads": 2,
 }
-_WORTH_TWO_THREADS = 2**25  # bytes of journal
+# On a small store a second thread, and memory kept for the next query, only raise the peak.
+_SMALL_JOURNAL = 2**25  # bytes
+_WHEN_SMALL: dict[str, Any] = {
+    "threads": 1,
+    "allocator_flush_threshold": "0B",
+    "allocator_bulk_deallocation_flush_threshold": "0B",
+}
 _LONGEST_WAIT = 86_400  # seconds; filelock takes an endless wait on this thread for a deadlock
 _DAMAGE = ("not a valid duckdb", "corrupt database", "could not read", "serializ", "replaying wal")
 _IN_USE = ("could not set lock", "different configuration", "already open", "another process")
@@ -34,8 +38,9 @@ _IN_USE = ("could not set lock", "different configuration", "already open", "ano
 def connected(
     database: Path, journal: Path, cache: Path, size: int, *, read_only: bool
 ) -> Iterator[DuckDBPyConnection]:
+    """`size` is the journal's, in bytes."""
     cache.mkdir(parents=True, exist_ok=True)
-    settings = _SETTINGS | {"threads": 1 if size < _WORTH_TWO_THREADS else 2}
+    settings = _SETTINGS | (_WHEN_SMALL if size < _SMALL_JOURNAL else {})
     with FileLock(cache / "database.lock", _LONGEST_WAIT, thread_local=False):
         # While a notebook holds the database, a spare built from the same journal stands in.
         path, connection = _first_free([database, cache / "spare.duckdb"], journal, settings)

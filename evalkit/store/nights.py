@@ -7,7 +7,7 @@ from datetime import datetime
 from typing import Any, NamedTuple
 
 from evalkit.store.database import Store
-from evalkit.store.trials import CURRENT_SUCCESS, FINGERPRINTS, Series
+from evalkit.store.trials import CURRENT_SUCCESS, FINGERPRINTS, Series, parameters
 
 
 @dataclass(frozen=True)
@@ -82,12 +82,7 @@ def pairs_of_every_home(
         FROM graded AS bare JOIN graded AS home USING (block)
         WHERE bare.arm = 'none' AND home.arm = 'home' AND bare.success + home.success IS NOT NULL
         ORDER BY block""",
-        {
-            "agent": series.agent,
-            "model": series.model,
-            "fingerprints": json.dumps(fingerprints),
-            "since": since,
-        },
+        parameters(series, fingerprints) | {"since": since},
     )
 
 

@@ -1,11 +1,10 @@
 """The trials behind the lesson scores, in the order that they were planned."""
 
-import json
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from evalkit.store.database import Store
-from evalkit.store.trials import CURRENT_SUCCESS, DRIFT, FINGERPRINTS, Series
+from evalkit.store.trials import CURRENT_SUCCESS, DRIFT, FINGERPRINTS, Series, parameters
 
 _PAGE = 500  # rounds
 _TRAINING_REPEATS = 4  # further repeats of one selection tell the planner little
@@ -38,7 +37,7 @@ def drawn_rounds(
         )
         SELECT * REPLACE (started_at::VARCHAR AS started_at, coalesce(results, []) AS results)
         FROM page LEFT JOIN landed USING (id) ORDER BY page.started_at""",
-        _parameters(series, fingerprints) | {"after": after},
+        parameters(series, fingerprints) | {"after": after},
     )
 
 
@@ -55,7 +54,7 @@ def fixed_rounds(
             AND repeat < {_TRAINING_REPEATS} AND plan <> 'check' AND success IS NOT NULL
             AND (snapshot IS NOT NULL OR arm = 'none')
         GROUP BY run, snapshot, mask ORDER BY max(started_at)""",
-        _parameters(series, fingerprints) | {"after": after},
+        parameters(series, fingerprints) | {"after": after},
     )
 
 
@@ -88,7 +87,7 @@ def drawn_trials(store: Store, series: Series, fingerprints: Mapping[str, str]) 
                 AND coalesce(grader = fingerprint, true) AND started_at > {DRIFT}), count(*)
         FROM tries LEFT JOIN {FINGERPRINTS} USING (task_hash)
         WHERE lineup IS NULL AND arm = 'ablate' AND success IS NOT NULL""",
-        _parameters(series, fingerprints),
+        parameters(series, fingerprints),
     )
     return valid, total - valid
 
@@ -117,11 +116,3 @@ def cached_shares(store: Store, series: Series) -> tuple[float, float]:
         [series.agent, series.model],
     )
     return row[0], row[1]
-
-
-def _parameters(series: Series, fingerprints: Mapping[str, str]) -> dict[str, Any]:
-    return {
-        "agent": series.agent,
-        "model": series.model,
-        "fingerprints": json.dumps(fingerprints),
-    }

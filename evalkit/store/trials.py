@@ -36,6 +36,11 @@ class Slot(NamedTuple):
     fingerprint: str
 
 
+def parameters(series: Series, fingerprints: Mapping[str, str]) -> dict[str, Any]:
+    """For a query that keeps to the trials that count now."""
+    return {"agent": series.agent, "model": series.model, "fingerprints": json.dumps(fingerprints)}
+
+
 def series_of(store: Store, agent: str) -> Series:
     """The model that `agent` reported last, and what its trials have cost."""
     if not store.exists:
@@ -81,7 +86,7 @@ def to_regrade(store: Store, series: Series, fingerprints: Mapping[str, str]) ->
             WHERE agent = $agent AND coalesce(model = $model, true) AND replaced IS NULL
                 AND (grader <> fingerprint OR grader = fingerprint AND success IS NULL)
         ) ORDER BY block""",
-        {"agent": series.agent, "model": series.model, "fingerprints": json.dumps(fingerprints)},
+        parameters(series, fingerprints),
     )
 
 

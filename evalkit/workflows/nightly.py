@@ -91,8 +91,7 @@ class _Night:
         self._allowance = Allowance(study, budget, trials, seed * 100_003 + self._number)
         with self._allowance.session() as session:
             session.regrade([task for task in study.frozen.tasks if task.split != "dev"])
-        with study.store.connect():
-            self._questions = Questions(study, self._earlier, self._allowance.began, gate=gate)
+        self._questions = Questions(study, self._earlier, self._allowance.began, gate=gate)
 
     def run(self, *, apply: bool) -> NightlyResult:
         """The paired questions get their share, then a prune's check, then the lessons."""
@@ -117,8 +116,7 @@ class _Night:
         if not questions.drift:  # which sets the scores aside, once this night is stored
             pruned = pruned or self._prune(apply=apply)
         headline = questions.home.comparison()
-        with self._study.store.connect():
-            night = with_news(self._record(headline, verdicts), self._earlier, questions, pruned)
+        night = with_news(self._record(headline, verdicts), self._earlier, questions, pruned)
         self._study.store.add("nights", [night.row()])
         notes = list(allowance.notes)
         if not night.bought and not questions.home.settled:

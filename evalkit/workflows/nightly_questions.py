@@ -116,9 +116,8 @@ class Questions:
         return series.model != before.model or series.trials > before.trials
 
     def read_again(self, since: float | None = None) -> None:
-        with self.study.store.connect():
-            for watch in filter(None, (self.home, self.reserve, self.edit)):
-                watch.read(since or watch.since)
+        for watch in filter(None, (self.home, self.reserve, self.edit)):
+            watch.read(since or watch.since)
 
     def _edit_is_open(self, edit: Watch) -> bool:
         change = edit.change()
