@@ -11,7 +11,6 @@ from typing import Any
 
 import numpy as np
 
-from evalkit import __version__
 from evalkit.agents.settings import CODING_KINDS
 from evalkit.attribution.experiment import Experiment
 from evalkit.attribution.rounds import Round
@@ -33,7 +32,7 @@ class Evidence:
     experiment: Experiment
     _cursor: str  # the time of the last round learnt
     _last_round: str | None
-    _gone: set[str]  # lessons and tasks that had trials, and are no longer there
+    _gone: set[str]  # lessons and tasks whose evidence the experiment lacks, as they were away
 
     def __init__(self, study: Study) -> None:
         self.study = study
@@ -80,6 +79,11 @@ class Evidence:
         if size:
             chances, masks = drawn.chances[:size], drawn.masks[:size]
             self.experiment.learn(Round(drawn.lessons, tuple(keys), chances, masks, success, cost))
+
+    def save(self, last_round: Mapping[str, Any]) -> None:
+        """Cache what was learnt live, up to a round that is whole."""
+        start, self._cursor = self._cursor, last_round["started_at"].replace("T", " ")
+        self._save(start)
 
     def decode(self, row: Mapping[str, Any]) -> Round:
         ids, size = self.lesson_ids(row["snapshot"]), len(row["task_hashes"])
@@ -152,10 +156,9 @@ class Evidence:
         with suppress(OSError, ValueError, KeyError, InputError):
             head, _, state = self._file.read_bytes().partition(b"\n")
             cached = json.loads(head)
-            # What comes back after an absence, as after `undo`, has evidence only in the store.
             returned = self._present.intersection(cached["gone"])
             if cached["mark"] == self._mark(cached["cursor"]) and not returned:
-                self._gone = {*cached["gone"], *cached["present"]} - self._present
+                self._gone = {*cached["gone"], *cached["tasks"]} - self._present
                 self.experiment, self._cursor = start(state), cached["cursor"]
                 return
         self._gone = set()
@@ -166,7 +169,7 @@ class Evidence:
             head = {
                 "mark": self._mark(self._cursor),
                 "cursor": self._cursor,
-                "present": sorted(self._present),
+                "tasks": sorted([*self._keys, *self._keys.values()]),
                 "gone": sorted(self._gone),
             }
             content = json.dumps(head).encode() + b"\n" + self.experiment.state()
@@ -174,7 +177,7 @@ class Evidence:
 
     def _mark(self, cursor: str) -> str:
         history = stored.history_mark(self.study.store, self.series.agent, cursor)
-        return digest(__version__, history, vars(self.tariff), copy_ids(self.study.home))
+        return digest(history, vars(self.tariff), copy_ids(self.study.home))
 
 
 def task_specs(study: Study) -> list[TaskSpec]:

@@ -9,6 +9,7 @@ import numpy as np
 
 from evalkit.attribution.rounds import Round
 from evalkit.errors import AgentUnavailable, InputError
+from evalkit.files import now
 from evalkit.homes.memory import Memory
 from evalkit.plans.arms import home_arm, mask_of
 from evalkit.plans.context import Context
@@ -74,7 +75,7 @@ class _Ablation:
 
     def run(self, only: Collection[str] | None) -> Evidence:
         study, session = self._study, self._session
-        evidence = Evidence(study)
+        evidence, whole = Evidence(study), None
         with session.showing("Scoring lessons", self._limit if self._limit < 10**9 else None):
             if self._finish_last_round(evidence):
                 evidence = Evidence(study)
@@ -94,10 +95,13 @@ class _Ablation:
                 models = {outcome.model for outcome in outcomes.values()} - {None}
                 # The first trials name the model and show how it is billed.
                 if models - {evidence.series.model} or not evidence.series.trials:
-                    evidence = Evidence(study)
+                    evidence, whole = Evidence(study), None
                 else:
                     results = [_result(row, place, found) for place, found in outcomes.items()]
                     evidence.learn(drawn, results)
+                    whole = row if sum(map(_is_answered, outcomes.values())) == len(drawn) else None
+        if whole:
+            evidence.save(whole)
         return Evidence(study) if session.bought else evidence
 
     def _record(self, drawn: Round, evidence: Evidence, seed: int) -> dict[str, Any]:
@@ -110,6 +114,7 @@ class _Ablation:
         chances[:, columns], masks[:, columns] = drawn.chances, drawn.masks
         row = {
             "id": self._session.new_block(),
+            "started_at": now(),
             "agent": self._study.agent_id,
             "snapshot": home.id,
             "seed": seed,

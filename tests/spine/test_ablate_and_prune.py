@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import pytest
 
+from evalkit.attribution.experiment import Experiment
 from evalkit.errors import Refused
 from evalkit.workflows.ablate import ablate
 from evalkit.workflows.lessons import lessons
@@ -79,6 +80,17 @@ def test_evidence_adds_up_and_does_not_depend_on_the_cache(tmp_path):
     assert verdicts(replayed) == verdicts(cached)
     for name, score in cached.scores.items():
         assert replayed.scores[name].success.estimate == pytest.approx(score.success.estimate)
+
+
+def test_history_is_read_once_though_a_lesson_goes_and_comes_back(tmp_path, monkeypatch):
+    project = make_project(tmp_path, lessons=HOME, tasks=TASKS)
+    ablate(project, trials=64)
+    learnt, learn = [], Experiment.learn
+    monkeypatch.setattr(Experiment, "learn", lambda *both: learnt.append(learn(*both) or both[1]))
+    write_home(tmp_path, HOME[1:])
+    ablate(project, trials=16)
+    write_home(tmp_path, HOME)
+    assert (lessons(project).trials, sum(map(len, learnt))) == (80, 16)
 
 
 def test_a_budget_cuts_a_round_short_and_the_next_call_finishes_it(tmp_path):
