@@ -7,7 +7,8 @@ import numpy as np
 from evalkit.attribution.evidence import Evidence
 from evalkit.attribution.findings import Findings
 from evalkit.attribution.learning import learn
-from evalkit.attribution.planner import Planner, within
+from evalkit.attribution.masks import Masks, within
+from evalkit.attribution.planner import Planner
 from evalkit.attribution.record import Record
 from evalkit.attribution.rounds import Round
 from evalkit.attribution.score import Score
@@ -58,14 +59,15 @@ class Experiment:
     ) -> Round:
         """At most `n` draws, and none when no question is open about the lessons in `only`."""
         findings, evidence = self._findings(), self._evidence
-        size = max(8, len(evidence.tasks) // 8, self.trials // 40)
+        size = max(8, len(evidence.tasks) // 8, self.trials // 100)
         size = max(min(n, -(-size // concurrency) * concurrency), 0)
         wanted = np.array([only is None or name in only for name in evidence.column])
         planner = Planner(findings, wanted, rng)
         tasks = planner.tasks(size)
         chances = np.empty((len(tasks), len(wanted)))
+        designer = Masks(planner, rng)
         for task, count in zip(*np.unique(tasks, return_counts=True), strict=True):
-            chances[tasks == task] = planner.chances(task, count)
+            chances[tasks == task] = designer.chances(task, count)
         if self._max_tokens is not None and evidence.tokens @ findings.live > self._max_tokens:
             priority = np.sqrt(findings.beliefs.chance[tasks].sum(1))
             chances = within(chances, evidence.tokens, self._max_tokens, priority)

@@ -1,12 +1,15 @@
 """From evidence to a verdict on each lesson, and the questions that are still open."""
 
+from functools import cached_property
+
 import numpy as np
 
+from evalkit.attribution import bank
 from evalkit.attribution.effects import mean_effect
 from evalkit.attribution.evidence import Evidence
 from evalkit.attribution.relations import Relations
 from evalkit.attribution.rounds import Flags, Floats, Ints
-from evalkit.attribution.wealth import SIGNS, combined, discoveries, e_values, somewhere
+from evalkit.attribution.wealth import SIGNS, discoveries, e_values, somewhere, thrift
 
 # A lesson is negligible once the Bayes factor for each kind of effect that matters is below this:
 # [sign, 1]. Losing a helpful lesson is the worse mistake.
@@ -40,17 +43,17 @@ class Findings:
 
         luck, variance = record.lost_luck
         self.tied_to_losses: Flags = luck**2 > 6.5 * variance
-        self.parts = e_values(self._wealth(), record.thrift, evidence.pointers)
+        self.thrift = thrift(record.thrift, evidence.pointers)
+        self.parts = e_values(self._won(), self.thrift, self.live)
         # A lucky streak that the model has since explained away is no claim. Less is always valid.
         self.parts[0] *= (self.beliefs.potent / 0.9).clip(max=1) ** 4
-        self.strength = combined(self.parts) * self.live
-        self.strength *= np.exp(record.lost_wealth * self.tied_to_losses)
+        self.strength = self.parts.sum(0) * np.exp(record.lost_wealth * self.tied_to_losses)
         self.found, self.bar = discoveries(self.strength, max(int(self.live.sum()), 1))
         self.helps, self.harms, self.balanced = self._directions()
         self.settled = self.helps | self.harms | self.balanced
 
         self.passed: Flags = np.array([fit.model.success.any() for fit in self.fits])
-        self.relations = Relations(evidence, self.beliefs, self.found, self.helps, self.parts[1, 0])
+        self.relations = Relations(evidence, self.beliefs, self.found, self.helps, self.thrift[0])
 
         # Tasks that nearly always go missing, or have had more trials than any question needs.
         self.given_up: Flags = record.lost >= 6 + 4 * self.counts
@@ -61,7 +64,7 @@ class Findings:
 
         self.work_factors = self._work_factors()
         self.doubt = self._doubt()
-        self.may_change_work: Flags = (self.parts[1] >= 3) & ~self.found
+        self.may_change_work: Flags = (self.thrift >= 3) & ~self.found
         suspect = self.found | self.may_change_work
         suspect |= (self.doubt > CLEARED).any(0) | self.tied_to_losses | self.unexplored.any()
         # What worked beside a lesson that has gone may work beside its new wording.
@@ -69,6 +72,15 @@ class Findings:
         self.reopened: Flags = untried[:, None] & (record.wealth > 2).any(1) & ~self.settled
         self.negligible: Flags = self.live & ~suspect.any(0) & ~self.reopened.any(0)
         self.unsettled: Flags = self.live & ~self.settled & ~self.negligible
+
+    def short_of(self, bar: float) -> Floats:
+        """[sign, lesson]: by how many nats the bets must grow for the evidence to reach `bar`."""
+        return np.asarray(np.log1p((bar - self.strength).clip(min=0) / self._capital))
+
+    @cached_property
+    def _capital(self) -> Floats:
+        lent = bank.loans(self.evidence.record, self.beliefs)
+        return np.asarray(self.strength + self.live.sum() * lent + 1e-9)
 
     def _least_trials(self) -> Ints:
         """By task. Lessons that act only together show in one trial of four, and unexpectedly."""
@@ -78,15 +90,12 @@ class Findings:
             np.clip(400 // len(self.fits), 8, 16) * np.where(varies, 2, 1) + 5 * shared
         )
 
-    def _wealth(self) -> Floats:
+    def _won(self) -> Floats:
         """What was won beside a lesson that has since gone counts only if it holds without it."""
-        wealth = self.evidence.record.wealth
+        record = self.evidence.record
         outdated = [t for t, fit in enumerate(self.fits) if fit.outdated]
-        if outdated:
-            wealth = wealth.copy()
-            most = np.log(self.evidence.factors[outdated]).clip(min=0)
-            wealth[outdated] = np.minimum(wealth[outdated], most)
-        return wealth
+        most = np.log(self.evidence.factors[outdated]).clip(min=0)
+        return np.asarray(record.won - (record.wealth[outdated] - most).clip(min=0).sum(0))
 
     def _directions(self) -> tuple[Flags, Flags, Flags]:
         """Helps, harms, and does both to about the same degree."""

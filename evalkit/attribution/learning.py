@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from evalkit.attribution import priors, rates, wealth
+from evalkit.attribution import bank, priors, rates, wealth
 from evalkit.attribution.effects import Work
 from evalkit.attribution.evidence import Evidence
+from evalkit.attribution.forecasts import forecast
 from evalkit.attribution.rounds import Flags, Floats, Ints, Round
-from evalkit.attribution.task_model import cells_of
 
 _NO_WORK = 0.02  # a change in cost below this share is no change in the agent's work
 
@@ -42,17 +42,22 @@ def _settle(
     """Every stake comes from before this round."""
     record, fits, luck = evidence.record, evidence.fit_all(), masks - chances
     beliefs = evidence.believe()
-    parts = wealth.e_values(record.wealth, record.thrift, evidence.pointers)
-    risk = wealth.at_risk(beliefs, wealth.combined(parts) * record.live, int(record.live.sum()))
-    forecasts = _forecasts(evidence, beliefs, tasks, chances, masks)
+    bank.admit(record)
+    thrift = wealth.thrift(record.thrift, evidence.pointers)
+    strength = wealth.e_values(record.won, thrift, record.live).sum(0)
+    risk = wealth.at_risk(beliefs, strength, int(record.live.sum()))
+    loans = bank.loans(record, beliefs)
+    forecasts = forecast(evidence, beliefs, tasks, chances, masks)
     bets = np.log(wealth.success_bets(masks, chances, results[:, 0], *forecasts))
     lost, own = np.isnan(results[:, 0]), evidence.own_tokens()
 
     saving = np.zeros((len(tasks), 2, masks.shape[1]))
     for task in np.unique(tasks[~lost]):
         rows, work = (tasks == task) & ~lost, fits[task].work
-        won = np.expm1(bets[rows].sum(0).clip(max=200))
-        record.wealth[task] += np.log1p(risk * (wealth.portfolio(beliefs, task) * won).sum(0))
+        shares = risk * wealth.portfolio(beliefs, task)
+        growth = np.log1p((shares * np.expm1(bets[rows].sum(0).clip(max=200))).sum(0))
+        record.wealth[task] += growth
+        bank.settle(record, loans, wealth.worst_loss(shares, int(rows.sum())), growth)
         if work.bill > 0:
             extra = results[rows, 1] - masks[rows] @ evidence.token_costs - work.mean
             saving[rows] = _saving(work, extra, luck[rows], evidence.token_costs, own)
@@ -63,28 +68,10 @@ def _settle(
 
     if lost.any():
         record.lost_luck += luck[lost].sum(0), (chances * (1 - chances))[lost].sum(0)
-        shares = np.array([risk * wealth.portfolio(beliefs, task) for task in tasks])
+        staked = np.array([risk * wealth.portfolio(beliefs, task) for task in tasks])
         ends = np.zeros(len(tasks)), np.ones(len(tasks))
-        gains = [shares * (wealth.success_bets(masks, chances, y, *forecasts) - 1) for y in ends]
+        gains = [staked * (wealth.success_bets(masks, chances, y, *forecasts) - 1) for y in ends]
         record.lost_wealth += np.log1p(np.sum(gains, 2).min(0))[lost].sum(0)
-
-
-def _forecasts(
-    evidence: Evidence, beliefs: priors.Beliefs, tasks: Ints, chances: Floats, masks: Flags
-) -> tuple[Floats, Floats]:
-    """The `rates` and `rest` of `success_bets`."""
-    moved, rest = np.empty((2, len(tasks), 2, masks.shape[1])), np.empty(masks.shape)
-    for task in np.unique(tasks):
-        rows, model = tasks == task, evidence.fit(task).model
-        cells = cells_of(masks[rows], model.members)
-        moved[:, rows] = model.rates[:, :, cells].swapaxes(1, 2)
-        rest[rows] = model.rate[cells, None]
-        for i, j in enumerate(model.members):
-            without, including = model.rate[cells & ~(1 << i)], model.rate[cells | 1 << i]
-            rest[rows, j] = without + chances[rows, j] * (including - without)
-    sizes = wealth.SHIFT_SIZES @ (beliefs.kinds[priors.SHIFTS] * wealth.SIGNS).sum(1)
-    shifts = (masks - chances) * sizes
-    return moved, (rest + rest * (1 - rest) * (shifts.sum(1, keepdims=True) - shifts)).clip(0, 1)
 
 
 def _saving(work: Work, extra: Floats, luck: Floats, priced: Floats, own: Floats) -> Floats:
@@ -106,7 +93,7 @@ def _tune(evidence: Evidence) -> None:
     record.odds = evidence.believe().odds.astype(np.float32)
     unmoved = [model.posterior[0] * max(1 - model.chance.sum(), 0) for model in models]
     record.base = priors.learn_shares(np.sum(unmoved, 0), rates.BASE, 10)
-    record.move = priors.learn_shares(np.sum([m.moves_seen for m in models], 0), rates.MOVE, 5)
+    record.move = priors.learn_shares(np.sum([m.moves_seen for m in models], 0), rates.MOVE, 3.2)
 
     # Most lessons leave the agent's work alone, so the cheaper ones show what a token costs.
     estimate, error = evidence.work()

@@ -60,7 +60,7 @@ def believe(
 
     log_none = np.log1p(-prior).sum(1)
     some = -np.expm1((log_none - logs[MOVES]).clip(max=0))
-    moves_some = np.maximum((kinds[MOVES] * some).sum(0), 1 - (1 - chance).prod(0))
+    moves_some = np.maximum((kinds[MOVES] * some).sum(0), chance.max(0))
     start = KINDS[MOVES, :, None]
     factor = (start * some * np.exp(logs[MOVES].clip(max=100))).sum(0)
     factor /= (start * -np.expm1(log_none)).sum(0)
@@ -80,7 +80,7 @@ def learn_kinds(fits: Floats, idle: Floats) -> Floats:
     """The share of each kind among these lessons, by expectation-maximisation."""
     shares = KINDS
     for _ in range(30):
-        shares = (_posterior(fits, idle, shares).sum(-1) + 4 * KINDS) / (len(idle) + 4)
+        shares = (_posterior(fits, idle, shares).sum(-1) + 8 * KINDS) / (len(idle) + 8)
     return np.asarray(shares)
 
 

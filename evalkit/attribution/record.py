@@ -14,10 +14,11 @@ from evalkit.attribution.rates import BASE, MOVE
 from evalkit.attribution.rounds import Flags, Floats, Ints
 from evalkit.errors import InputError
 
-VERSION = 4
+VERSION = 5
 _INCLUDED = 128  # a draw is one byte: its chance in percent, plus this if the lesson was included
-_BY_LESSON = ("live", "drawn", "lost_luck", "lost_wealth", "shifts", "wealth", "thrift", "odds")
-_BY_TASK = ("lost", "wealth", "thrift", "odds")
+_BY_BOTH = ("wealth", "thrift", "odds")
+_BY_LESSON = ("live", "backed", "won", "debts", "drawn", "lost_luck", "lost_wealth", "shifts")
+_ARRAYS = ("lost", *_BY_LESSON, *_BY_BOTH)
 _PLAIN = ("rounds", "tuned_at", "token_price", "base", "move", "kinds", "reach")
 
 
@@ -29,10 +30,13 @@ class Record:
         width, height = len(lessons), len(tasks)
         self.draws = [np.zeros((0, width), np.uint8)] * height
         self.results: list[Floats] = [np.zeros((0, 2))] * height  # success and cost
-        # Log wealth, by task so that a stale task's part can go: from success, and from cost.
+        self.won: Floats = np.full((2, width), -np.inf)  # log net winnings of the bets on success
+        self.debts: Floats = np.zeros((2, width))  # or else their net losses
+        # Log growth, by task so that a stale task's part can go: of those bets, and those on cost.
         self.wealth: Floats = np.zeros((height, 2, width))
         self.thrift: Floats = np.zeros((height, 3, 2, width), np.float32)
         self.live: Flags = np.zeros(width, bool)  # could be loaded in the last round
+        self.backed: Flags = np.zeros(width, bool)  # and in the last one with bets
         self.drawn: Floats = np.zeros(width)
         self.shifts: Floats = np.zeros((3, 2, width))  # log Bayes factors of each size of shift
         self.rounds = 0
@@ -61,6 +65,10 @@ class Record:
         draws = self.draws[task][:count]
         return draws >= _INCLUDED, draws % _INCLUDED / 100, self.results[task][:count]
 
+    def dilute(self, share: float) -> None:
+        """Shrink winnings and debts alike, which frees some of the bank for new questions."""
+        self.won, self.debts = self.won + np.log(share), self.debts * share
+
     def arranged(self, lessons: Sequence[str], tasks: Sequence[str]) -> "Record":
         """With these lessons first, and for these tasks alone."""
         new = Record(list(dict.fromkeys([*lessons, *self.lessons])), tasks)
@@ -68,25 +76,23 @@ class Record:
         columns = np.array([column[name] for name in self.lessons], int)
         row = {key: t for t, key in enumerate(self.tasks)}
         rows = {t: row[key] for t, key in enumerate(tasks) if key in row}
-        for name in {*_BY_LESSON, *_BY_TASK}:
-            old, target = getattr(self, name), getattr(new, name)
-            if name in _BY_LESSON:
-                old, narrow = np.zeros((*old.shape[:-1], len(column)), old.dtype), old
-                old[..., columns] = narrow
-            if name in _BY_TASK:
-                target[list(rows)] = old[list(rows.values())]
-            else:
-                target[:] = old
+        for name in _BY_LESSON:
+            getattr(new, name)[..., columns] = getattr(self, name)
         for t, before in rows.items():
+            new.lost[t] = self.lost[before]
+            for name in _BY_BOTH:
+                getattr(new, name)[t][..., columns] = getattr(self, name)[before]
             new.results[t] = self.results[before]
             new.draws[t] = np.zeros((len(new.results[t]), len(column)), np.uint8)
             new.draws[t][:, columns] = self.draws[before]
         for name in _PLAIN:
             setattr(new, name, getattr(self, name))
+        new.won[:, columns] -= np.delete(self.wealth, list(rows.values()), 0).clip(min=0).sum(0)
+        new.dilute(max(len(rows) / len(tasks), 0.5))
         return new
 
     def to_bytes(self) -> bytes:
-        names = ("lessons", "tasks", "counts", *_BY_LESSON, *_BY_TASK, *_PLAIN)
+        names = ("lessons", "tasks", "counts", *_ARRAYS, *_PLAIN)
         arrays: dict[str, Any] = {name: getattr(self, name) for name in names}
         arrays |= {"draws": np.concatenate(self.draws), "results": np.concatenate(self.results)}
         stream = io.BytesIO()
@@ -100,7 +106,7 @@ class Record:
                 if saved["version"] != VERSION:
                     raise InputError("the saved evidence is from another version of evalkit")
                 record = cls(saved["lessons"].tolist(), saved["tasks"].tolist())
-                for name in {*_BY_LESSON, *_BY_TASK, *_PLAIN}:
+                for name in (*_ARRAYS, *_PLAIN):
                     value = saved[name]
                     setattr(record, name, value if value.ndim else value.item())
                 for name in ("draws", "results"):

@@ -105,7 +105,7 @@ def _remaining(findings: Findings, j: int) -> int:
         return 0
     chance, growth = findings.beliefs.chance[usable, :, j], findings.evidence.growth[usable, :, j]
     if chance.max() > 0.8 and not findings.found[:, j].any():
-        need = np.log(findings.bar / (findings.strength[:, j].max() + 1e-9))
+        need = findings.short_of(findings.bar)[:, j].min()
         return int(np.ceil(max(need, 1) / max(growth.flat[chance.argmax()], 0.02)))
     excess = np.log(chance / chance.sum(0) * len(chance) * findings.doubt[0, :, j] / CLEARED.T)
     by_task = (excess.clip(min=0) / (0.8 * growth).clip(min=0.03)).max(1).sum()

@@ -2,7 +2,7 @@
 
 A bet multiplies wealth by `1 + stake × (included − chance) × surprise`. The stake and the forecast
 behind the surprise come from earlier trials, so against a lesson that does no good (or no harm)
-wealth cannot grow on average, whatever the model and the choice of tasks. It is an e-value.
+wealth cannot grow on average, whatever the model and the choice of tasks.
 """
 
 import numpy as np
@@ -16,9 +16,8 @@ CUSHION = 3  # times the bar, so that a claim outlasts edits to the home that ra
 SHIFT_SIZES = np.array([0.32, 0.6, 1.2])  # in log odds
 _SHIFT_STAKES = SHIFT_SIZES[:, None, None] / 2
 _COST_STAKES = np.array([0.12, 0.35, 0.8])[:, None, None]
-_SIGN_SHARES = np.array([0.62, 0.38])[:, None]
-_COST_SHARE = 0.07
-_HOPELESS = 0.003  # below this chance of an effect stakes shrink, to leave wealth for new tasks
+SUCCESS_SHARE = 0.93  # of the money. The rest is for bets on cost, in equal parts for each lesson
+_COST_SHARES = (1 - SUCCESS_SHARE) * np.array([0.62, 0.38])[:, None]
 
 
 def _side(masks: Flags, chances: Floats) -> Floats:
@@ -52,12 +51,17 @@ def at_risk(beliefs: Beliefs, strength: Floats, lessons: int) -> Floats:
     found, _ = discoveries(strength, lessons)
     bar = CUSHION * lessons / FALSE_DISCOVERY_RATE / max(found.sum(), 1)
     spare = np.where((strength > bar) & (beliefs.potent > 0.9), 1 - bar / (strength + 1e-300), 1)
-    return np.asarray(spare.clip(0, 0.9999) / np.maximum(beliefs.potent, _HOPELESS))
+    return np.asarray(spare.clip(0, 0.9999) / (beliefs.potent + 1e-300))
 
 
 def portfolio(beliefs: Beliefs, task: int) -> Floats:
     """[bet, sign, lesson]: the share of wealth on each bet, its chance if there is any effect."""
     return np.concatenate([beliefs.chance[None, task], beliefs.kinds[SHIFTS]])
+
+
+def worst_loss(shares: Floats, trials: int) -> Floats:
+    """[sign, lesson]: the share of wealth that so many trials of one task could lose."""
+    return np.asarray(shares[0] + (shares[1:] * (1 - (1 - _SHIFT_STAKES) ** trials)).sum(0))
 
 
 def somewhere(factors: Floats, pointers: Floats) -> Floats:
@@ -67,19 +71,19 @@ def somewhere(factors: Floats, pointers: Floats) -> Floats:
     return np.asarray(np.expm1(log_any) / np.expm1(np.log1p(odds).sum(0)))
 
 
-def e_values(success: Floats, cost: Floats, pointers: Floats) -> Floats:
-    """[success/cost, sign, lesson], from log wealth by task. Cost is a fixed mix of its bets."""
-    some_tasks = somewhere(_exp(cost[:, -1]), pointers)
-    all_tasks = _exp(cost.sum(0, dtype=float)).mean(0)
-    return np.array([_exp(success.sum(0, dtype=float)), 0.6 * all_tasks + 0.4 * some_tasks])
+def thrift(growth: Floats, pointers: Floats) -> Floats:
+    """[sign, lesson]: e-values for "saves work" and "causes more", a fixed mix of the cost bets."""
+    some_tasks = somewhere(bounded_exp(growth[:, -1]), pointers)
+    all_tasks = bounded_exp(growth.sum(0, dtype=float)).mean(0)
+    return np.asarray(0.6 * all_tasks + 0.4 * some_tasks)
 
 
-def combined(parts: Floats) -> Floats:
-    """[sign, lesson]: the e-values against "does no good" and "does no harm", by their shares."""
-    return np.asarray(((1 - _COST_SHARE) * parts[0] + _COST_SHARE * parts[1]) * _SIGN_SHARES)
+def e_values(won: Floats, thrift: Floats, live: Flags) -> Floats:
+    """[success/cost, sign, lesson]. Their sums average at most 1 a lesson, where none is true."""
+    return np.asarray(np.array([live.sum() * bounded_exp(won), _COST_SHARES * thrift]) * live)
 
 
-def _exp(log: Floats) -> Floats:
+def bounded_exp(log: Floats) -> Floats:
     return np.asarray(np.exp(log.clip(-200, 200), dtype=float))
 
 

@@ -55,8 +55,11 @@ def test_rewording_a_lesson_reopens_it_alone(after_edit):
 
 def test_editing_a_task_loses_only_what_it_showed(after_edit):
     rules = {("new" if key == "one" else key): rule for key, rule in RULES.items()}
-    found = verdicts(after_edit("abcdef", rules))
-    assert (found["a"], found["d"], found["c"]) == ("undecided", "helps", "redundant")
+    experiment = after_edit("abcdef", rules)
+    found = verdicts(experiment)
+    assert (found["a"], found["b"], found["d"]) == ("undecided", "helps", "helps")
+    assert sum(map(len, play(experiment, rules, seed=1))) < 60
+    assert [verdicts(experiment)[name] for name in "ac"] == ["helps", "redundant"]
 
 
 def test_a_lesson_is_not_redundant_once_its_partner_has_gone(after_edit):
