@@ -13,7 +13,7 @@ from evalkit.attribution.record import Record
 from evalkit.attribution.rounds import Round
 from evalkit.attribution.score import Score
 from evalkit.attribution.specs import LessonSpec, TaskSpec
-from evalkit.attribution.verdicts import score_of
+from evalkit.attribution.verdicts import scores_of
 from evalkit.errors import InputError
 
 
@@ -39,6 +39,7 @@ class Experiment:
         self._loaded = tuple(lesson.id for lesson in lessons if lesson.loaded)
         record = Record([], []) if state is None else Record.from_bytes(state)
         self._evidence = Evidence(lessons, tasks, record)
+        self._latest: Findings | None = None
 
     @property
     def trials(self) -> int:
@@ -79,15 +80,17 @@ class Experiment:
 
     def learn(self, batch: Round) -> None:
         """Take a round's results. It may be from an earlier home, and stale tasks are skipped."""
+        self._latest = None
         learn(self._evidence, batch)
 
     def scores(self) -> dict[str, Score]:
-        findings = self._findings()
-        return {lesson.id: score_of(findings, j) for j, lesson in enumerate(self._evidence.lessons)}
+        return scores_of(self._findings())
 
     def state(self) -> bytes:
         return self._evidence.record.to_bytes()
 
     def _findings(self) -> Findings:
-        self._evidence.allow(self._loaded)
-        return Findings(self._evidence, self._margin)
+        if self._latest is None:
+            self._evidence.allow(self._loaded)
+            self._latest = Findings(self._evidence, self._margin)
+        return self._latest

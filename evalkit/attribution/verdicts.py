@@ -10,7 +10,12 @@ from evalkit.stats.estimate import Estimate
 _Z = 2.05  # a little over the normal 1.96, since variances come from few trials a task
 
 
-def score_of(findings: Findings, j: int) -> Score:
+def scores_of(findings: Findings) -> dict[str, Score]:
+    lessons, remaining = findings.evidence.lessons, _remaining(findings)
+    return {lesson.id: _score(findings, j, remaining[j]) for j, lesson in enumerate(lessons)}
+
+
+def _score(findings: Findings, j: int, remaining: int) -> Score:
     evidence, relations = findings.evidence, findings.relations
     lesson, ids = evidence.lessons[j], evidence.record.lessons
     verdict, reason = _verdict(findings, j)
@@ -45,7 +50,7 @@ def score_of(findings: Findings, j: int) -> Score:
         needs=needs,
         overrides=overrides,
         trials=int(evidence.record.drawn[j]),
-        remaining=_remaining(findings, j) if findings.unsettled[j] else 0,
+        remaining=remaining,
         retirable=dispensable and not lesson.pinned,
     )
 
@@ -75,11 +80,12 @@ def _verdict(findings: Findings, j: int) -> tuple[Verdict, str]:
 
 def _estimates(findings: Findings, j: int) -> tuple[Estimate, Estimate | None, Estimate]:
     evidence = findings.evidence
-    value, own = float(evidence.values.mean()), float(evidence.token_costs[j])
+    own = float(evidence.token_costs[j])
     if not findings.live[j]:
         nothing = Estimate(0.0, 0.0, 0.0)
         return nothing, None if np.isnan(findings.work).all() else nothing, nothing
     if not evidence.record.drawn[j]:
+        value = float(evidence.values.mean())
         return Estimate(0.0, -1.0, 1.0), None, Estimate(0.0, -value, value)
     success = _interval(findings.success[:, j], limit=1)
     if np.isnan(findings.work[0, j]):
@@ -93,24 +99,27 @@ def _estimates(findings: Findings, j: int) -> tuple[Estimate, Estimate | None, E
 
 
 def _interval(effect: Floats, limit: float = np.inf, shift: float = 0) -> Estimate:
-    estimate, error = effect
-    ends = np.clip([estimate, estimate - _Z * error, estimate + _Z * error], -limit, limit) + shift
-    return Estimate(*ends.tolist())
+    estimate, error = effect.tolist()
+    ends = estimate, estimate - _Z * error, estimate + _Z * error
+    return Estimate(*(float(min(max(end, -limit), limit) + shift) for end in ends))
 
 
-def _remaining(findings: Findings, j: int) -> int:
-    """Trials to prove the lesson's likeliest effect or, failing that, to rule every effect out."""
+def _remaining(findings: Findings) -> list[int]:
+    """Trials to prove each lesson's likeliest effect or, failing that, to rule every effect out."""
     usable = ~findings.given_up
     if not usable.any():
-        return 0
-    chance, growth = findings.beliefs.chance[usable, :, j], findings.evidence.growth[usable, :, j]
-    if chance.max() > 0.8 and not findings.found[:, j].any():
-        need = findings.short_of(findings.bar)[:, j].min()
-        return int(np.ceil(max(need, 1) / max(growth.flat[chance.argmax()], 0.02)))
-    excess = np.log(chance / chance.sum(0) * len(chance) * findings.doubt[0, :, j] / CLEARED.T)
-    by_task = (excess.clip(min=0) / (0.8 * growth).clip(min=0.03)).max(1).sum()
-    spread = np.sqrt(findings.variance[:, j] * findings.counts).mean()
+        return [0] * len(findings.live)
+    chance, growth = findings.beliefs.chance[usable], findings.evidence.growth[usable]
+    pace = np.where(chance == chance.max((0, 1)), growth, 0.02).max((0, 1))
+    to_prove = findings.short_of(findings.bar).min(0).clip(min=1) / pace
+    likely = (chance.max((0, 1)) > 0.8) & ~findings.found.any(0)
+
+    excess = np.log(chance / chance.sum(0) * len(chance) * findings.doubt[0] / CLEARED + 1e-300)
+    by_task = (excess.clip(min=0) / (0.8 * growth).clip(min=0.03)).max(1).sum(0)
+    spread = np.sqrt(findings.variance * findings.counts[:, None]).mean(0)
     total, needed = findings.counts.sum(), (3 * spread / max(findings.worth, 1e-9)) ** 2
-    by_mean = max(needed - total, total / 3) * (findings.doubt[1, :, j] > CLEARED.T).any()
+    by_mean = (needed - total).clip(min=total / 3) * (findings.doubt[1] > CLEARED).any(0)
     least = (findings.least - findings.counts)[usable].clip(min=0).sum()
-    return int(float(f"{max(by_task, min(by_mean, 1e6), least, 1):.2g}"))
+    to_clear = np.maximum(by_task, by_mean.clip(max=1e6)).clip(min=max(least, 1))
+    trials = np.where(likely, to_prove, to_clear) * findings.unsettled
+    return [int(float(f"{count:.2g}")) for count in trials]
