@@ -11,6 +11,7 @@ from benchmarks.attribution.others import METHODS
 from benchmarks.attribution.worlds import KINDS
 
 FIRST_SEED = 10_000  # the design was tuned on seeds below 1,000
+SHARES = {"sparse": 3, "broad": 3, "large": 0.1}  # of the worlds: more where a target is close
 NAMES = ("evalkit", *METHODS)
 
 
@@ -93,7 +94,7 @@ def plot(results, path):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("kinds", nargs="*", default=list(KINDS), help=" ".join(KINDS))
-    parser.add_argument("--worlds", type=int, default=50, help="of each kind; a tenth for `large`")
+    parser.add_argument("--worlds", type=int, default=50, help="of most kinds")
     parser.add_argument("--first-seed", type=int, default=FIRST_SEED)
     parser.add_argument("--jobs", type=int, default=1)
     parser.add_argument("--plot", help="a file for the plot, which needs the first four kinds")
@@ -101,7 +102,7 @@ def main():
     results = {}
     with ProcessPoolExecutor(options.jobs) as pool:
         for kind in options.kinds:
-            count = max(1, options.worlds // 10) if kind == "large" else options.worlds
+            count = max(1, round(options.worlds * SHARES.get(kind, 1)))
             seeds = range(options.first_seed, options.first_seed + count)
             results[kind] = list(pool.map(measure, repeat(kind), seeds))
 
