@@ -4,7 +4,10 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from evalkit.attribution.evidence import Evidence
 from evalkit.attribution.experiment import Experiment
+from evalkit.attribution.forecasts import forecast
+from evalkit.attribution.record import Record
 from evalkit.attribution.rounds import Round
 from evalkit.attribution.wealth import cost_bets, discoveries, success_bets
 from evalkit.errors import InputError
@@ -174,6 +177,19 @@ def test_every_bet_is_fair_when_the_lesson_changes_nothing():
         including, without = bets(np.ones((50, 4), bool)), bets(np.zeros((50, 4), bool))
         assert min(including.min(), without.min()) > 0
         assert without + chances[:, None, None] * (including - without) == pytest.approx(1)
+
+
+def test_no_forecast_for_a_lesson_depends_on_its_own_draw():
+    experiment, rng = start("abcdef", NOISY), np.random.default_rng(0)
+    play(experiment, NOISY, most=200)
+    evidence = Evidence(lessons("abcdef"), tasks(NOISY), Record.from_bytes(experiment.state()))
+    assert any(fit.model.members for fit in evidence.fit_all())
+    asked = evidence, evidence.believe(), rng.integers(4, size=60), rng.uniform(0.1, 0.9, (60, 6))
+    masks = rng.random((60, 6)) < 0.5
+    for j in range(6):
+        flipped = masks ^ (np.arange(6) == j)
+        for before, after in zip(forecast(*asked, masks), forecast(*asked, flipped), strict=True):
+            assert before[..., j] == pytest.approx(after[..., j])
 
 
 def test_the_bar_falls_with_each_claim():
