@@ -103,6 +103,10 @@ class Grading:
             return f"the tolerance {tolerance!r} is not like 0.01 or 1%"
         if not (task.expected or task.check or task.rubric or task.forbidden or name == "json"):
             return "nothing to grade by: give it `expected`, `forbidden`, `rubric` or `check`"
+        if name in ("includes", "exact") and task.expected and task.forbidden:
+            phrases = [said(answer, task.forbidden) for answer in task.expected]
+            if all(phrases):
+                return f"no reply can pass: `expected` says {phrases[0]!r}, which is `forbidden`"
         for text in task.expected if name in ("number", "regex", "json") else ():
             if problem := _unusable(name, text):
                 return problem

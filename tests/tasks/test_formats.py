@@ -171,6 +171,7 @@ LAUGHS = "a0: &a0 [xxxxxxxx]\n" + "".join(
         ("a.csv", "prompt,expected,forbiden\na,b,c\n", "meant as 'forbidden'"),
         ("a.csv", "frage,antwort\na,b\n", "antwort, frage. Name one with --prompt"),
         ("a.csv", "prompt,result\na,b\n", "--expected"),
+        ("a.csv", "prompt,expected,forbidden\na,not safe,Safe\n", "a.csv:2.*no reply can pass"),
         ("a.csv", 'prompt,expected,value\na,b,"1,500"\n', "ambiguous"),
         ("a.csv", "prompt,expected\na,\"['b', 'c']\"\n", "as JSON"),
         ("a.csv", "prompt,expected\n", "holds no tasks"),
