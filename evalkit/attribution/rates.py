@@ -24,8 +24,9 @@ MOVE[0, -1] += 0.2  # an agent that always fails without the lesson and always p
 
 def likelihood(passes: Floats, trials: Floats) -> Floats:
     """Of each rate, on a new last axis, as a share of the best one's."""
-    log = passes[..., None] * _LOG_PASS + (trials - passes)[..., None] * _LOG_FAIL
-    return np.asarray(np.exp(log - log.max(-1, keepdims=True)))
+    # Rates come first until the end, as NumPy is slow along a short last axis.
+    log = np.multiply.outer(_LOG_PASS, passes) + np.multiply.outer(_LOG_FAIL, trials - passes)
+    return np.array(np.exp(log - log.max(0)).transpose(*range(1, log.ndim), 0), order="C")
 
 
 @dataclass(frozen=True)
