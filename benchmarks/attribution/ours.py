@@ -77,7 +77,7 @@ def check(world, scores, remove, rng, margin=MARGIN):
 
 def prune(world, scores, rng):
     """What `prune --apply --untested` would remove, and the trials that its checks would buy."""
-    remove = to_retire(scores.values()) + [s.id for s in scores.values() if s.verdict == "untested"]
+    remove = to_retire(scores.values()) + [s.id for s in scores.values() if s.is_untried]
     spent = 0
     while remove:
         result, trials = check(world, scores, remove, rng)

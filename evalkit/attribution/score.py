@@ -34,6 +34,11 @@ class Score:
     remaining: int = 0  # a rough count of trials to a verdict; 0 when more would not help
     retirable: bool = False  # the evidence supports removing it, and it is not pinned
 
+    @property
+    def is_untried(self) -> bool:
+        """No task shows what it is for, so only `--untested` retires it."""
+        return self.verdict in ("untested", "harms") and not (self.retirable or self.touches)
+
     @classmethod
     def from_dict(cls, data: Mapping[str, Any]) -> "Score":
         """The inverse of `dataclasses.asdict`, also after a trip through JSON."""

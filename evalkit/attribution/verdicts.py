@@ -8,6 +8,7 @@ from evalkit.attribution.score import Move, Score, Verdict
 from evalkit.stats.estimate import Estimate
 
 _Z = 2.05  # a little over the normal 1.96, since variances come from few trials a task
+_REASONS = ("raises success", "lowers success"), ("saves work", "causes more work")
 
 
 def scores_of(findings: Findings) -> dict[str, Score]:
@@ -27,6 +28,9 @@ def _score(findings: Findings, j: int, remaining: int) -> Score:
     touched = np.flatnonzero(evidence.touches[:, j]).tolist()
     if verdict == "inert" and not findings.passed[touched].any():
         reason, dispensable = "no effect, but the tasks on its subject never pass", False
+    elif reason == _REASONS[0][1] and not (touched or moved) and success.high > 0:
+        # Any line can distract a little. That says nothing of the good that it is there to do.
+        reason, dispensable = f"{reason}, but no task touches its subject", False
     else:
         dispensable = verdict in ("harms", "redundant", "inert")
     partners = relations.partners(j) or [set()]
@@ -63,8 +67,7 @@ def _verdict(findings: Findings, j: int) -> tuple[Verdict, str]:
     if findings.helps[j] or findings.harms[j]:
         sign = int(findings.harms[j])
         by_cost = findings.parts[0, sign, j] < min(findings.parts[1, sign, j], findings.bar)
-        reasons = ("raises success", "lowers success"), ("saves work", "causes more work")
-        return "harms" if sign else "helps", reasons[int(by_cost)][sign]
+        return "harms" if sign else "helps", _REASONS[int(by_cost)][sign]
     if findings.found[:, j].any():
         return "undecided", "it has an effect, but its gains and costs are close"
     if findings.tied_to_losses[j]:

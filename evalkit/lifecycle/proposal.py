@@ -56,7 +56,7 @@ def propose(
     stand_ins = {name for score in free.values() for name in score.redundant_with}
     spare = [score for score in free.values() if score.id not in stand_ins]
 
-    reasons = {s.id: f"untested: {s.reason}" for s in spare if untested and s.verdict == "untested"}
+    reasons = {s.id: f"{s.verdict}: {s.reason}" for s in spare if untested and s.is_untried}
     reasons |= _by_hand(home, by_hand or {})
     for name in to_retire(free.values(), leaving=[*reasons, *(stand_ins - home.by_id.keys())]):
         reasons.setdefault(name, f"{free[name].verdict}: {free[name].reason}")

@@ -185,3 +185,16 @@ def test_idle_lessons_are_rarely_declared_however_often_one_looks():
                 fooled += 1
                 break
     assert fooled <= 4
+
+
+@pytest.mark.parametrize(("covers", "retirable"), [({}, False), ({"easy0": ("a",)}, True)])
+def test_a_diffuse_harm_retires_only_a_lesson_that_tasks_touch(covers, retirable):
+    rules = {f"noisy{n}": lambda given: 0.62 - 0.2 * ("a" in given) for n in range(10)}
+    rules |= {f"easy{n}": always for n in range(30)}
+    experiment = start("abc", rules, covers)
+    for seed in range(100, 140):
+        play(experiment, rules, most=50, seed=seed)
+        if (score := experiment.scores()["a"]).verdict == "harms":
+            break
+    assert (score.verdict, score.moved, score.success.high > 0) == ("harms", (), True)
+    assert (score.retirable, score.is_untried) == (retirable, not retirable)

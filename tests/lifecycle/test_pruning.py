@@ -38,6 +38,13 @@ def test_only_measurement_retires_and_age_asks_for_review(gtm):
     assert len(proposed(gtm, scored(gtm, dawn="untested"), untested=True).retire) == 1
 
 
+def test_a_diffuse_harm_off_the_tasks_subjects_waits_for_review(gtm):
+    scores, name = scored(gtm, dawn=("harms", {"retirable": False})), holding(gtm, "dawn").id
+    proposal = proposed(gtm, scores)
+    assert (ids(proposal.retire), name in ids(proposal.review)) == ([], True)
+    assert ids(proposed(gtm, scores, untested=True).retire) == [name]
+
+
 def test_a_helper_is_promoted_in_its_own_notation_whatever_its_age(gtm):
     helpers = dict.fromkeys(["Breweries", "failed", "Waste", "hygiene", "Dairies"], "helps")
     proposal = proposed(gtm, scored(gtm, **helpers))
