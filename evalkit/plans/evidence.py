@@ -4,6 +4,7 @@ The experiment's state is cached, so that a call reads only the trials bought si
 """
 
 import json
+import logging
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import cache
@@ -24,7 +25,9 @@ from evalkit.plans.study import Study
 from evalkit.plans.tariff import Tariff
 from evalkit.store import rounds as stored
 
+log = logging.getLogger("evalkit")
 BEGINNING = "0001-01-01 00:00:00"
+_MANY_ROUNDS = 200
 Result = Mapping[str, Any]  # one trial, as store.rounds gives it
 
 
@@ -94,7 +97,9 @@ class Evidence:
 
     def _catch_up(self) -> None:
         start, pending = self._cursor, None
-        for row in self._history():
+        for number, row in enumerate(self._history()):
+            if number == _MANY_ROUNDS:
+                log.warning("Reading the stored trials, once. A long history takes minutes.")
             is_drawn = "chances" in row
             # The last round can still be finished, so the cache must stop short of it.
             if is_drawn and row["id"] == self._last_round and not is_whole(row):

@@ -70,13 +70,16 @@ def test_the_model_gets_exactly_the_lessons_on_record(tmp_path, server):
     assert result.spent == pytest.approx(server.bill)
 
 
-def test_evidence_adds_up_and_does_not_depend_on_the_cache(tmp_path):
+def test_evidence_adds_up_and_does_not_depend_on_the_cache(tmp_path, monkeypatch, caplog):
+    monkeypatch.setattr("evalkit.plans.evidence._MANY_ROUNDS", 8)
     project = make_project(tmp_path, lessons=HOME, tasks=TASKS)
     assert [ablate(project, trials=30).trials for _ in range(3)] == [30, 60, 90]
     cached = lessons(project)
     shutil.rmtree(project.store.cache)
     project.store.path.unlink()
+    assert not caplog.text
     replayed = lessons(project)
+    assert "A long history takes minutes" in caplog.text
     assert verdicts(replayed) == verdicts(cached)
     for name, score in cached.scores.items():
         assert replayed.scores[name].success.estimate == pytest.approx(score.success.estimate)
