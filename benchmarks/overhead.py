@@ -14,7 +14,6 @@ import statistics
 import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 import platformdirs
@@ -149,21 +148,21 @@ HARNESSES = {
 }
 # A small parent, as a child's peak memory starts from that of the process that forked it.
 _METER = """
-import resource, subprocess, sys
+import resource, subprocess, sys, time
+began = time.perf_counter()
 code = subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL).returncode
 used = resource.getrusage(resource.RUSAGE_CHILDREN)
-print(used.ru_utime + used.ru_stime, used.ru_maxrss / 1024)
+print(time.perf_counter() - began, used.ru_utime + used.ru_stime, used.ru_maxrss / 1024)
 sys.exit(code)
 """
 
 
 def measure(argv, folder, env=None):
     """Wall seconds, CPU seconds and peak MiB of one command."""
-    began = time.perf_counter()
     metered = [sys.executable, "-S", "-c", _METER, *argv]
     done = subprocess.run(metered, cwd=folder, env=env, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr[-2000:]
-    return time.perf_counter() - began, *map(float, done.stdout.split())
+    return tuple(map(float, done.stdout.split()))
 
 
 def main():
