@@ -23,9 +23,11 @@ def month(kind, seed):
     for _ in range(30):
         experiment = ours.experiment_on(world, state=state)
         end = experiment.trials + ours.NIGHT
-        while len(batch := experiment.plan(end - experiment.trials, rng, concurrency=8)):
+        while len(
+            batch := experiment.plan(end - experiment.trials, rng, concurrency=ours.CONCURRENCY)
+        ):
             experiment.learn(ours.play(world, batch, rng))
-        declared = np.array([ours.SIGNS.get(s.verdict, 0) for s in experiment.scores().values()])
+        declared = ours.declared(experiment.scores())
         right = (declared == sign) & (sign != 0)
         claims = (declared != 0).sum()
         nights.append(

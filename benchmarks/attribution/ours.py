@@ -25,6 +25,10 @@ def experiment_on(world, **options):
     return Experiment(world.lessons, world.tasks, margin=MARGIN, **options)
 
 
+def declared(scores):
+    return np.array([SIGNS.get(score.verdict, 0) for score in scores.values()])
+
+
 def play(world, batch, rng):
     masks = np.zeros((len(batch), len(world.lessons)), bool)
     masks[:, [int(name[1:]) for name in batch.lessons]] = batch.masks
@@ -51,7 +55,7 @@ def ablate(world, rng, most, budgets=()):
         scores = run.scores[None] = experiment.scores()
         run.seconds += time.process_time() - started
         run.trials += len(batch)
-        run.looks.append((run.trials, np.array([SIGNS.get(s.verdict, 0) for s in scores.values()])))
+        run.looks.append((run.trials, declared(scores)))
         if run.trials in budgets:
             run.scores[run.trials] = scores
     return run

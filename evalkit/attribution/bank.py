@@ -13,8 +13,13 @@ from evalkit.attribution.rounds import Floats
 from evalkit.attribution.wealth import SUCCESS_SHARE, bounded_exp
 
 
+def _owed(record: Record) -> float:
+    """By the lessons that are still in the home."""
+    return float(record.debts.sum(0) @ record.live)
+
+
 def _unlent(record: Record) -> float:
-    return max(SUCCESS_SHARE - float(record.debts.sum(0) @ record.live), 0)
+    return max(SUCCESS_SHARE - _owed(record), 0)
 
 
 def loans(record: Record, beliefs: Beliefs) -> Floats:
@@ -53,5 +58,4 @@ def admit(record: Record) -> None:
     newcomers = (record.live & ~record.backed).sum() / record.live.sum()
     record.backed = record.live
     if newcomers:
-        owed = float(record.debts.sum(0) @ record.live)
-        record.dilute(max(1 - newcomers, 0.5) * SUCCESS_SHARE / max(owed, SUCCESS_SHARE))
+        record.dilute(max(1 - newcomers, 0.5) * SUCCESS_SHARE / max(_owed(record), SUCCESS_SHARE))

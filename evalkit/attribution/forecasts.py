@@ -35,11 +35,12 @@ def forecast(
 ) -> tuple[Floats, Floats]:
     """The `rates` and `rest` of `success_bets`."""
     moved, rest = np.empty((2, len(tasks), 2, masks.shape[1])), np.empty(masks.shape)
+    all_sizes = shift_sizes(beliefs)
     for task in np.unique(tasks):
         rows, model = tasks == task, evidence.fit(task).model
         cells = cells_of(masks[rows], model.members)
         moved[:, rows] = model.rates[:, :, cells].swapaxes(1, 2)
-        sizes = shift_sizes(beliefs)
+        sizes = all_sizes.copy()
         sizes[list(model.members)] = 0  # the cells hold their effects
         level = levels(model, sizes)
         shift = (masks[rows] - 0.5) @ sizes

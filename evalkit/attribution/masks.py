@@ -17,6 +17,7 @@ class Masks:
         shifting = self.findings.beliefs.kinds[SHIFTS].sum((0, 1))
         proven = (self.findings.strength.max(0) > 2.3 * planner.bar) & (shifting > 0.9)
         self._shifters = np.flatnonzero(proven & (shifting @ planner.unsettled > 0.1))
+        self._sizes = shift_sizes(self.findings.beliefs)
 
     def chances(self, task: int, count: int) -> Floats:
         """[trial, lesson]."""
@@ -63,7 +64,7 @@ class Masks:
         """Hold proven shifts in or out, so that the task passes about half of the time."""
         if not len(self._shifters):
             return
-        sizes = shift_sizes(self.findings.beliefs)
+        sizes = self._sizes
         start = levels(self.findings.fits[task].model, sizes).mean()
         for row in chances:
             level = start

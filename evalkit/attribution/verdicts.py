@@ -8,7 +8,6 @@ from evalkit.attribution.score import Move, Score, Verdict
 from evalkit.stats.estimate import Estimate
 
 _Z = 2.05  # a little over the normal 1.96, since variances come from few trials a task
-_REASONS = ("raises success", "lowers success"), ("saves work", "causes more work")
 
 
 def scores_of(findings: Findings) -> dict[str, Score]:
@@ -26,9 +25,11 @@ def _score(findings: Findings, j: int, remaining: int) -> Score:
         sorted(relations.moved[j], key=lambda t: -abs(effects[t])) if findings.settled[j] else []
     )
     touched = np.flatnonzero(evidence.touches[:, j]).tolist()
+    lowers_success = verdict == "harms" and not _rests_on_cost(findings, j)
+    is_diffuse_harm = lowers_success and not moved and success.high > 0
     if verdict == "inert" and not findings.passed[touched].any():
         reason, dispensable = "no effect, but the tasks on its subject never pass", False
-    elif reason == _REASONS[0][1] and not (touched or moved) and success.high > 0:
+    elif is_diffuse_harm and not touched:
         # Any line can distract a little. That says nothing of the good that it is there to do.
         reason, dispensable = f"{reason}, but no task touches its subject", False
     else:
@@ -66,8 +67,8 @@ def _verdict(findings: Findings, j: int) -> tuple[Verdict, str]:
         return "redundant", "its job is done by "
     if findings.helps[j] or findings.harms[j]:
         sign = int(findings.harms[j])
-        by_cost = findings.parts[0, sign, j] < min(findings.parts[1, sign, j], findings.bar)
-        return "harms" if sign else "helps", _REASONS[int(by_cost)][sign]
+        reasons = ("raises success", "lowers success"), ("saves work", "causes more work")
+        return "harms" if sign else "helps", reasons[_rests_on_cost(findings, j)][sign]
     if findings.found[:, j].any():
         return "undecided", "it has an effect, but its gains and costs are close"
     if findings.tied_to_losses[j]:
@@ -79,6 +80,12 @@ def _verdict(findings: Findings, j: int) -> tuple[Verdict, str]:
     if findings.evidence.touches[:, j].any():
         return "inert", "tasks touch its subject, and its effect is negligible"
     return "untested", "no task touches its subject"
+
+
+def _rests_on_cost(findings: Findings, j: int) -> bool:
+    """Whether a lesson's `helps` or `harms` was shown by cost and not by success."""
+    success, cost = findings.parts[:, int(findings.harms[j]), j]
+    return bool(success < min(cost, findings.bar))
 
 
 def _estimates(findings: Findings, j: int) -> tuple[Estimate, Estimate | None, Estimate]:
