@@ -1,30 +1,31 @@
 """evalkit.toml."""
 
-import difflib
+import math
 import re
 import tomllib
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any, get_args
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+import msgspec
+from msgspec import Meta, Struct
 
-from evalkit.agents.settings import AgentSettings, Price
+from evalkit.agents.settings import AgentSettings, Kind, Price
 from evalkit.errors import InputError
-from evalkit.homes.settings import HomeSettings
-from evalkit.lifecycle.rules import Rules
-from evalkit.sandbox.settings import SandboxSettings
+from evalkit.homes.settings import HomeSettings, Unit
+from evalkit.lifecycle.rules import Client, Rules
+from evalkit.sandbox.settings import Isolation, SandboxSettings
+
+_Count = Annotated[int, Meta(ge=1)]
 
 
-class Config(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
-
+class Config(Struct, frozen=True, forbid_unknown_fields=True):
     home: str = "."
     set: str | None = None
-    value_per_success: float = Field(1.0, gt=0)
-    margin: float = Field(0.05, gt=0, lt=1)
-    concurrency: int = Field(8, ge=1, le=4096)
-    top_k: int | None = Field(None, ge=1)
-    max_memory_tokens: int | None = Field(None, ge=1)
+    value_per_success: Annotated[float, Meta(gt=0)] = 1.0
+    margin: Annotated[float, Meta(gt=0, lt=1)] = 0.05
+    concurrency: Annotated[int, Meta(ge=1, le=4096)] = 8
+    top_k: _Count | None = None
+    max_memory_tokens: _Count | None = None
     scheduler: str | None = None
     cluster_files: tuple[str, ...] = ()
     agent: AgentSettings | None = None
@@ -35,15 +36,48 @@ class Config(BaseModel):
     rules: Rules = Rules()
     sandbox: SandboxSettings = SandboxSettings()
 
+    def __post_init__(self) -> None:
+        if self.value_per_success == math.inf:
+            raise ValueError("`value_per_success` must be a finite number")
+
+
+_TABLES: dict[str, type[Struct]] = {
+    "": Config,
+    "agent": AgentSettings,
+    "judge": AgentSettings,
+    "price": Price,
+    "judge_price": Price,
+    "lessons": HomeSettings,
+    "rules": Rules,
+    "rules.clients": Client,
+    "sandbox": SandboxSettings,
+}
+_CHOICES: dict[str, Any] = {"agent": Kind, "judge": Kind, "lessons": Unit, "sandbox": Isolation}
+_IN_WORDS = {
+    "array": 'a list, such as ["one", "two"]',
+    "bool": "true or false",
+    "float": "a number",
+    "int": "a whole number",
+    "object": "a table",
+    "str": "text in quotes",
+    "<": "less than",
+    "<=": "no more than",
+    ">": "more than",
+    ">=": "no less than",
+}
+
 
 def parse_config(content: bytes, path: Path, overrides: dict[str, Any]) -> Config:
     try:
         text = content.decode("utf-8-sig")
-        return Config.model_validate(tomllib.loads(text) | overrides)
-    except ValidationError as error:
-        problem = error.errors()[0]
-        keys = [key for key in problem["loc"] if isinstance(key, str)]
-        raise InputError(_explain(keys, problem), path, _line_of(keys, text)) from None
+        return msgspec.convert(tomllib.loads(text) | overrides, Config, strict=False)
+    except msgspec.ValidationError as error:
+        problem, _, place = str(error).partition(" - at `$")
+        keys = re.findall(r"\.(\w+)", place)
+        if unknown := re.fullmatch("Object contains unknown field `(.*)`", problem, re.S):
+            keys.append(unknown[1])
+        message = _unknown(keys) if unknown else _explain(keys, problem)
+        raise InputError(message, path, _line_of(keys, text)) from None
     except UnicodeDecodeError:
         raise InputError("not UTF-8 text; save it as UTF-8", path) from None
     except (tomllib.TOMLDecodeError, RecursionError) as error:
@@ -51,26 +85,29 @@ def parse_config(content: bytes, path: Path, overrides: dict[str, Any]) -> Confi
         raise InputError(f"not valid TOML: {error}", path, int(line[1]) if line else None) from None
 
 
-def _explain(keys: list[str], problem: Any) -> str:
+def _explain(keys: list[str], problem: str) -> str:
     """Never quotes the value, which could be a key pasted in the wrong place."""
-    name = ".".join(keys)
-    if problem["type"] == "tuple_type":
-        return f'{name}: write it as a list, such as ["one", "two"]'
+    if problem.startswith("Invalid enum value"):
+        problem = f"choose from {', '.join(map(repr, get_args(_CHOICES[keys[0]])))}"
+    elif wanted := re.match(r"Expected `(\w+)[^`]*`(?: ([<>]=?) (\S+))?", problem):
+        kind, relation, bound = wanted.groups()
+        limit = f" {_IN_WORDS[relation]} {float(bound):g}" if relation else ""
+        problem = f"write it as {_IN_WORDS[kind]}{limit}"
+    problem = problem.replace("Object missing required field", "needs")
+    return f"{'.'.join(keys)}: {problem}" if keys else problem
+
+
+def _unknown(keys: list[str]) -> str:
+    from difflib import get_close_matches
+
+    name, table = ".".join(keys), ".".join(keys[:-1])
     if name == "budget":
         return "a budget is given to each command, as --budget DOLLARS"
-    if problem["type"] not in ("extra_forbidden", "unexpected_keyword_argument"):
-        return f"{name}: {problem['msg'].removeprefix('Value error, ')}"
-    schema = Config.model_json_schema()
-    tables = {"": schema} | {
-        table: definition
-        for table, field in schema["properties"].items()
-        for title, definition in schema["$defs"].items()
-        if f"/{title}'" in str(field)
-    }
-    known = {key: table for table in reversed(tables) for key in tables[table]["properties"]}
-    known |= dict.fromkeys(tables.get(keys[0], schema)["properties"], ".".join(keys[:-1]))
-    for key in difflib.get_close_matches(keys[-1].lower(), known, 1):
-        place = f"under [{known[key]}]" if known[key] else "above the first table"
+    tables = [*reversed(_TABLES), table]  # the last that has a key wins
+    known = {key: each for each in tables for key in _TABLES[each].__struct_fields__}
+    for key in get_close_matches(keys[-1].lower(), known, 1):
+        heading = known[key].replace("clients", "clients.NAME")
+        place = f"under [{heading}]" if heading else "above the first table"
         return f"unknown setting {name}. Did you mean `{key}`, {place}?"
     return f"unknown setting {name}"
 

@@ -6,6 +6,7 @@ import dataclasses
 import html
 import math
 import re
+import sys
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
@@ -57,6 +58,15 @@ class Result:
         import pandas
 
         return pandas.json_normalize(plain(self.rows()), sep="_")
+
+    def echo(self) -> None:
+        """Print it as the command line does."""
+        from rich.console import Console
+
+        if sys.stdout.isatty():
+            Console().print(self)
+        else:
+            print(self)
 
     def __rich__(self) -> Group:
         from rich.console import Group

@@ -1,9 +1,11 @@
 """The `[agent]`, `[judge]` and `[price]` tables of evalkit.toml."""
 
 import json
+import math
 import re
-from dataclasses import dataclass, field
 from typing import Any, Literal
+
+from msgspec import Struct, structs
 
 Kind = Literal[
     "local",
@@ -24,8 +26,7 @@ _PLAIN_URL = re.compile(r"https?://([\w.-]+|\[[\da-fA-F:]+\])(:\d+)?(/[^?\s]*)?"
 _TARGET = re.compile(r"\w[\w.-]*(?<!\.py):\w+")
 
 
-@dataclass(frozen=True)
-class AgentSettings:
+class AgentSettings(Struct, frozen=True, forbid_unknown_fields=True):
     kind: Kind
     model: str | None = None
     base_url: str | None = None
@@ -40,14 +41,16 @@ class AgentSettings:
     timeout: float = 600.0
     retries: int = 5
     version: str | None = None  # change it to start a new series
-    options: dict[str, Any] = field(default_factory=dict)
+    options: dict[str, Any] = {}
 
     def __post_init__(self) -> None:
         needed = _NEEDED.get(self.kind)
         if needed and not getattr(self, needed):
             raise ValueError(f'kind "{self.kind}" needs `{needed}`')
-        if self.timeout <= 0 or self.retries < 0:
-            raise ValueError("`timeout` must be above zero, and `retries` zero or more")
+        if not 0 < self.timeout < math.inf or self.retries < 0:
+            raise ValueError("`timeout` must be a number above zero, and `retries` zero or more")
+        if not math.isfinite(self.temperature or 0):
+            raise ValueError("`temperature` must be a finite number")
         if any(limit is not None and limit < 1 for limit in (self.max_tokens, self.max_turns)):
             raise ValueError("`max_tokens` and `max_turns` must be 1 or more")
         if self.kind == "python" and not _TARGET.fullmatch(self.target or ""):
@@ -65,16 +68,15 @@ class AgentSettings:
 
     def identity(self) -> dict[str, Any]:
         """What can change a reply. Defaults are left out, so new settings change nothing."""
-        defaults = vars(AgentSettings("local")) | {"kind": None}
+        defaults = structs.asdict(AgentSettings("local")) | {"kind": None}
         return {
             name: value
-            for name, value in vars(self).items()
+            for name, value in structs.asdict(self).items()
             if value != defaults[name] and name not in ("api_key_env", "retries")
         }
 
 
-@dataclass(frozen=True)
-class Price:
+class Price(Struct, frozen=True, forbid_unknown_fields=True):
     """Dollars a million tokens. Cached tokens cost the input rate unless given their own."""
 
     input: float
@@ -83,7 +85,7 @@ class Price:
     cache_write: float | None = None
 
     def __post_init__(self) -> None:
-        if not all(0 <= rate < float("inf") for rate in self.rates):
+        if not all(0 <= rate < math.inf for rate in self.rates):
             raise ValueError("a price must be zero or more")
 
     @property

@@ -2,31 +2,52 @@
 
 import json
 import sys
+from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Any
 
-import typer
+import click
+from click import option
 
 from evalkit.display import Result
 
 if TYPE_CHECKING:
     from evalkit.plans.context import Context
 
-Json = Annotated[bool, typer.Option("--json", help="Print one JSON value.")]
-Budget = Annotated[
-    float | None, typer.Option(min=0, metavar="DOLLARS", help="Spend no more than this.")
-]
-Seed = Annotated[
-    int,
-    typer.Option(
-        min=0, max=2**32, metavar="N", help="Seed for the order of trials and for the agent."
-    ),
-]
-DryRun = Annotated[bool, typer.Option("--dry-run", help="Say what it would buy, and buy nothing.")]
-Repeats = Annotated[int, typer.Option(min=1, help="Trials of each task in each arm.")]
-Scheduler = Annotated[
-    str | None, typer.Option(metavar="ADDRESS", help="Run the trials on this Dask cluster.")
-]
+Work = Callable[..., Result]
+PATH = click.Path(path_type=Path, readable=False)  # workflows say what is wrong with a path
+
+
+def flag(*names: str, help: str) -> Callable[[Work], Work]:
+    return option(*names, is_flag=True, help=help)
+
+
+def whole(*names: str, least: int, most: int | None = None, **rest: Any) -> Callable[[Work], Work]:
+    return option(*names, type=click.IntRange(least, most), metavar="N", **rest)
+
+
+def budget(help: str = "Spend no more than this.") -> Callable[[Work], Work]:
+    return option("--budget", type=click.FloatRange(0), metavar="DOLLARS", help=help)
+
+
+seed = whole("--seed", least=0, most=2**32, default=0, help="Seeds the order and the agent.")
+dry_run = flag("--dry-run", help="Say what it would buy, and buy nothing.")
+repeats = whole("--repeats", least=1, default=1, help="Trials of each task in each arm.")
+scheduler = option("--scheduler", metavar="ADDRESS", help="Run the trials on this Dask cluster.")
+
+
+def spends(work: Work) -> Work:
+    return budget()(seed(dry_run(work)))
+
+
+def command(work: Work) -> click.Command:
+    """A command that prints the result of `work`. Options are named as its workflow's are."""
+    made = click.command(work.__name__.partition("_")[0])(work)
+    made.params.append(
+        click.Option(["--json", "as_json"], is_flag=True, help="Print one JSON value.")
+    )
+    made.callback = lambda as_json, **options: _emit(work(**options), as_json)
+    return made
 
 
 def here(scheduler: str | None = None) -> "Context":
@@ -36,13 +57,10 @@ def here(scheduler: str | None = None) -> "Context":
     return Context(Path.cwd(), progress=True, scheduler=scheduler)
 
 
-def emit(result: Result, as_json: bool) -> None:
+def _emit(result: Result, as_json: bool) -> int:
     if as_json:
         print(json.dumps(result.to_json()))
-    elif sys.stdout.isatty():
-        from rich.console import Console
-
-        Console().print(result)
     else:
-        print(result)
-    raise typer.Exit(result.exit_code)
+        result.echo()
+    sys.stdout.flush()  # click knows what to do if the reader has gone
+    return result.exit_code

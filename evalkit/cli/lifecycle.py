@@ -1,141 +1,87 @@
-"""The commands that look after a home."""
+"""The commands that keep a home in order."""
 
-from collections.abc import Callable
-from pathlib import Path
-from typing import Annotated
+from typing import Any
 
-import typer
-from typer import Argument, Option
+from click import argument, option
 
-from evalkit.cli.common import Budget, DryRun, Json, Repeats, Seed, emit, here
+from evalkit.cli.common import PATH, command, flag, here, repeats, spends, whole
+from evalkit.display import Result
 
-OtherHome = Annotated[
-    Path | None, Option("--home", help="A folder or file of lessons, instead of the project's.")
-]
+_other_home = option("--home", type=PATH, help="A folder or file, instead of the project's home.")
 
 
-def audit(
-    home: Annotated[Path | None, Argument(help="A folder or file of lessons.")] = None,
-    gate: Annotated[bool, Option("--gate", help="Exit 1 if anything is to be fixed now.")] = False,
-    everything: Annotated[bool, Option("--all", help="List every finding.")] = False,
-    as_json: Json = False,
-) -> None:
+@command
+@argument("home", type=PATH, required=False, help="A folder or file of lessons.")
+@flag("--gate", help="Exit 1 if anything is to be fixed now.")
+@flag("--all", "everything", help="List every finding.")
+def audit(**options: Any) -> Result:
     """Find stale, repeated and contradictory lessons. Needs no project or key."""
     from evalkit.workflows.audit import audit
 
-    emit(audit(here(), home, gate=gate, everything=everything), as_json)
+    return audit(here(), **options)
 
 
-def add(
-    text: Annotated[str, Argument(help="The lesson.")],
-    incident: Annotated[
-        str | None, Option("--incident", "--source", help="What happened that taught it.")
-    ] = None,
-    hypothesis: Annotated[
-        bool, Option("--hypothesis", help="It has no incident: file it under Open hypotheses.")
-    ] = False,
-    level: Annotated[str | None, Option(help="observed, heard, reported or believed.")] = None,
-    file: Annotated[str | None, Option(help="The file of the home that it goes in.")] = None,
-    section: Annotated[str | None, Option(help="The heading that it goes under.")] = None,
-    replaces: Annotated[
-        str | None, Option("--replace", metavar="ID", help="Retire this lesson in its favour.")
-    ] = None,
-    distinct: Annotated[
-        bool, Option("--distinct", help="It neither repeats nor contradicts a similar lesson.")
-    ] = False,
-    independent: Annotated[
-        bool, Option("--independent", help="A second source for a lesson: validate that lesson.")
-    ] = False,
-    predict: Annotated[str | None, Option(help="The effect you expect, for the ledger.")] = None,
-    home: OtherHome = None,
-    test: Annotated[bool, Option("--test", help="Admit it only if trials show a gain.")] = False,
-    repeats: Repeats = 1,
-    budget: Budget = None,
-    seed: Seed = 0,
-    dry_run: DryRun = False,
-    as_json: Json = False,
-) -> None:
+@command
+@argument("text", help="The lesson.")
+@option("--incident", "--source", help="What happened that taught it.")
+@flag("--hypothesis", help="It has no incident: file it under Open hypotheses.")
+@option("--level", help="observed, heard, reported or believed.")
+@option("--file", help="The file of the home that it goes in.")
+@option("--section", help="The heading that it goes under.")
+@option("--replace", "replaces", metavar="ID", help="Retire this lesson in its favour.")
+@flag("--distinct", help="It neither repeats nor contradicts a similar lesson.")
+@flag("--independent", help="A second source for a lesson: validate that lesson.")
+@option("--predict", help="The effect you expect, for the ledger.")
+@_other_home
+@flag("--test", help="Admit it only if trials show a gain.")
+@repeats
+@spends
+def add(**options: Any) -> Result:
     """Admit a lesson, if it cites an incident and is new."""
     from evalkit.workflows.add import add
 
-    result = add(
-        here(),
-        text,
-        incident=incident,
-        hypothesis=hypothesis,
-        level=level,
-        file=file,
-        section=section,
-        replaces=replaces,
-        distinct=distinct,
-        independent=independent,
-        predict=predict,
-        home=home,
-        test=test,
-        repeats=repeats,
-        budget=budget,
-        seed=seed,
-        dry_run=dry_run,
-    )
-    emit(result, as_json)
+    return add(here(), **options)
 
 
-def learn(
-    mine: Annotated[bool, Option("--mine", help="Have the agent word the findings.")] = False,
-    limit: Annotated[int, Option(min=1, help="Add at most this many.")] = 5,
-    repeats: Repeats = 1,
-    budget: Budget = None,
-    seed: Seed = 0,
-    dry_run: DryRun = False,
-    as_json: Json = False,
-) -> None:
+@command
+@flag("--mine", help="Have the agent word the findings.")
+@whole("--limit", least=1, default=5, help="Add at most this many.")
+@repeats
+@spends
+def learn(**options: Any) -> Result:
     """Add findings from the dev tasks that fail."""
     from evalkit.workflows.learn import learn
 
-    result = learn(
-        here(), mine=mine, limit=limit, repeats=repeats, budget=budget, seed=seed, dry_run=dry_run
-    )
-    emit(result, as_json)
+    return learn(here(), **options)
 
 
-def recall(
-    goal: Annotated[str, Argument(help="What you are about to do.")],
-    k: Annotated[int, Option("--top", "-k", min=1, help="At most this many lessons.")] = 8,
-    home: OtherHome = None,
-    as_json: Json = False,
-) -> None:
+@command
+@argument("goal", help="What you are about to do.")
+@whole("--top", "-k", "k", least=1, default=8, help="At most this many lessons.")
+@_other_home
+def recall(**options: Any) -> Result:
     """Print the lessons that bear on a goal. Needs no project or key."""
     from evalkit.workflows.recall import recall
 
-    result = recall(here(), goal, home=home, k=k)
-    if as_json:
-        emit(result, as_json)
-    typer.echo(str(result), err=not result.text)  # unwrapped, since it gets piped into prompts
+    return recall(here(), **options)
 
 
-def undo(
-    entry: Annotated[str | None, Argument(help="A ledger entry. Default: the last.")] = None,
-    home: OtherHome = None,
-    dry_run: Annotated[bool, Option("--dry-run", help="Show the diff and write nothing.")] = False,
-    as_json: Json = False,
-) -> None:
+@command
+@argument("entry", required=False, help="A ledger entry. Default: the last.")
+@_other_home
+@flag("--dry-run", help="Show the diff and write nothing.")
+def undo(**options: Any) -> Result:
     """Take back a change to the home."""
     from evalkit.workflows.undo import undo
 
-    emit(undo(here(), entry, home=home, dry_run=dry_run), as_json)
+    return undo(here(), **options)
 
 
-def history(
-    reference: Annotated[str | None, Argument(metavar="[ID]", help="A lesson or an entry.")] = None,
-    home: OtherHome = None,
-    as_json: Json = False,
-) -> None:
+@command
+@argument("reference", metavar="[ID]", required=False, help="A lesson or an entry.")
+@_other_home
+def history(**options: Any) -> Result:
     """Show the ledger, or one lesson's history."""
     from evalkit.workflows.history import history
 
-    emit(history(here(), reference, home=home), as_json)
-
-
-COMMANDS: dict[str, Callable[..., None]] = {
-    command.__name__: command for command in (audit, add, learn, recall, undo, history)
-}
+    return history(here(), **options)

@@ -7,48 +7,38 @@ import logging
 import os
 import signal
 import sys
-from typing import Annotated
+from typing import NoReturn
 
-import typer
+import click
 
 from evalkit import __version__
-from evalkit.cli import daily, lifecycle, measure, prepare, present
+from evalkit.cli import lifecycle, measure, prepare, present
 from evalkit.display import printable
 from evalkit.errors import EvalkitError
 
-_COMMANDS = {
-    name: command
-    for module in (present, prepare, measure, daily, lifecycle)
-    for name, command in module.COMMANDS.items()
-}
+
+class _InOrderOfUse(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(self.commands)
 
 
-def _app(first_word: str) -> typer.Typer:
-    app = typer.Typer(
-        add_completion=False,
-        no_args_is_help=True,
-        pretty_exceptions_enable=False,  # they can print variables, and so keys
-        rich_markup_mode=None,
-        context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
-    )
-    app.callback()(_options)
-    # typer builds the parser of every command that it is given.
-    for name in [first_word] if first_word in _COMMANDS else _COMMANDS:
-        app.command(name)(_COMMANDS[name])
-    return app
-
-
-def _print_version(wanted: bool) -> None:
-    if wanted:
-        print(f"evalkit {__version__}")
-        raise typer.Exit
-
-
-def _options(
-    version: Annotated[
-        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
-    ] = False,
-) -> None:
+@click.group(
+    cls=_InOrderOfUse,
+    commands=[
+        *(present.demo, prepare.init, prepare.draft, prepare.freeze, prepare.doctor),
+        *(measure.lessons, measure.run, measure.ablate, measure.prune, lifecycle.undo),
+        *(measure.compare, measure.nightly, present.report, present.show, present.sql),
+        prepare.import_results,
+        *(lifecycle.audit, lifecycle.add, lifecycle.learn, lifecycle.recall, lifecycle.history),
+    ],
+    context_settings={
+        "help_option_names": ["-h", "--help"],
+        "max_content_width": 100,
+        "show_default": True,
+    },
+)
+@click.version_option(__version__, message="%(prog)s %(version)s", help="Print the version.")
+def evalkit() -> None:
     """Measure whether an agent's memory pays for itself, lesson by lesson."""
 
 
@@ -65,25 +55,24 @@ def main() -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     logging.basicConfig(format="%(message)s")
     try:
-        _app("".join(sys.argv[1:2]))(prog_name="evalkit")
-    except SystemExit as stop:
-        if stop.code == 130:
-            _fail("interrupted", 130)
-        if explain := getattr(stop.__context__, "format_message", None):
-            _print_json_error(explain())  # bad usage, which typer has already shown
-        raise
+        sys.exit(evalkit.main(prog_name="evalkit", standalone_mode=False))
+    except click.Abort:
+        _fail("interrupted", 130)
+    except click.ClickException as error:
+        error.show()
+        _exit(error.format_message(), error.exit_code)
     except EvalkitError as error:
         _fail(str(error), error.exit_code)
     except OSError as error:
         _fail(f"{error.filename}: {error.strerror}" if error.filename else str(error), 2)
 
 
-def _fail(message: str, code: int) -> None:
+def _fail(message: str, code: int) -> NoReturn:
     print(f"evalkit: {printable(message)}", file=sys.stderr)
-    _print_json_error(message)
-    sys.exit(code)
+    _exit(message, code)
 
 
-def _print_json_error(message: str) -> None:
+def _exit(message: str, code: int) -> NoReturn:
     if "--json" in sys.argv:
         print(json.dumps({"error": message}))
+    sys.exit(code)

@@ -1,134 +1,89 @@
-"""The commands that measure a home, prune it and read the results."""
+"""The commands that measure a home and prune it."""
 
-from collections.abc import Callable
-from pathlib import Path
-from typing import Annotated
+from typing import Any
 
-import typer
+from click import Choice, argument, option
 
-from evalkit.cli.common import Budget, DryRun, Json, Repeats, Scheduler, Seed, emit, here
-
-
-def run(
-    repeats: Repeats = 1,
-    placebo: Annotated[
-        bool, typer.Option("--placebo", help="Add an arm of irrelevant text of the same length.")
-    ] = False,
-    reserve: Annotated[
-        bool, typer.Option("--reserve", help="Run the reserve split, which no prune has seen.")
-    ] = False,
-    budget: Budget = None,
-    seed: Seed = 0,
-    dry_run: DryRun = False,
-    scheduler: Scheduler = None,
-    as_json: Json = False,
-) -> None:
-    """Run the tasks with the home and without it."""
-    from evalkit.workflows.run import run
-
-    project = here(scheduler=scheduler)
-    result = run(
-        project,
-        repeats=repeats,
-        placebo=placebo,
-        reserve=reserve,
-        budget=budget,
-        seed=seed,
-        dry_run=dry_run,
-    )
-    emit(result, as_json)
+from evalkit.cli.common import PATH, command, flag, here, repeats, scheduler, spends, whole
+from evalkit.display import Result
 
 
-def ablate(
-    trials: Annotated[
-        int | None,
-        typer.Option(min=0, help="Buy at most this many. Without it or a budget: 5,000."),
-    ] = None,
-    shuffle: Annotated[
-        bool, typer.Option("--shuffle", help="Give the lessons in a new order each trial.")
-    ] = False,
-    budget: Budget = None,
-    seed: Seed = 0,
-    dry_run: DryRun = False,
-    scheduler: Scheduler = None,
-    as_json: Json = False,
-) -> None:
-    """Score each lesson, spending only on open questions."""
-    from evalkit.workflows.ablate import ablate
-
-    project = here(scheduler=scheduler)
-    result = ablate(
-        project, trials=trials, shuffle=shuffle, budget=budget, seed=seed, dry_run=dry_run
-    )
-    emit(result, as_json)
-
-
-def lessons(
-    home: Annotated[Path | None, typer.Argument(help="A folder or file of lessons.")] = None,
-    as_json: Json = False,
-) -> None:
+@command
+@argument("home", type=PATH, required=False, help="A folder or file of lessons.")
+def lessons(**options: Any) -> Result:
     """List the lessons, with their scores if they have any."""
     from evalkit.workflows.lessons import lessons
 
-    emit(lessons(here(), home), as_json)
+    return lessons(here(), **options)
 
 
-def prune(
-    ids: Annotated[
-        list[str] | None, typer.Argument(help="Lessons to retire by hand, with --reason.")
-    ] = None,
-    reason: Annotated[str | None, typer.Option(help="Why those lessons go.")] = None,
-    apply: Annotated[
-        bool, typer.Option("--apply", help="Test the pruned home, and write it if it passes.")
-    ] = False,
-    untested: Annotated[
-        bool, typer.Option("--untested", help="Also retire lessons that no task touches.")
-    ] = False,
-    budget: Budget = None,
-    seed: Seed = 0,
-    dry_run: DryRun = False,
-    scheduler: Scheduler = None,
-    as_json: Json = False,
-) -> None:
+@command
+@repeats
+@flag("--placebo", help="Add an arm of irrelevant text of the same length.")
+@flag("--reserve", help="Run the reserve split, which no prune has seen.")
+@spends
+@scheduler
+def run(scheduler: str | None, **options: Any) -> Result:
+    """Run the tasks with the home and without it."""
+    from evalkit.workflows.run import run
+
+    return run(here(scheduler), **options)
+
+
+@command
+@whole("--trials", least=0, help="Buy at most this many. Without it or a budget: 5,000.")
+@flag("--shuffle", help="Give the lessons in a new order each trial.")
+@spends
+@scheduler
+def ablate(scheduler: str | None, **options: Any) -> Result:
+    """Score each lesson, spending only on open questions."""
+    from evalkit.workflows.ablate import ablate
+
+    return ablate(here(scheduler), **options)
+
+
+@command
+@argument("ids", nargs=-1, help="Lessons to retire by hand, with --reason.")
+@option("--reason", help="Why those lessons go.")
+@flag("--apply", help="Test the pruned home, and write it if it passes.")
+@flag("--untested", help="Also retire lessons that no task touches.")
+@spends
+@scheduler
+def prune(ids: tuple[str, ...], scheduler: str | None, **options: Any) -> Result:
     """Propose what to retire, and with --apply do it."""
     from evalkit.workflows.prune import prune
 
-    result = prune(
-        here(scheduler=scheduler),
-        *(ids or ()),
-        reason=reason,
-        apply=apply,
-        untested=untested,
-        budget=budget,
-        seed=seed,
-        dry_run=dry_run,
-    )
-    emit(result, as_json)
+    return prune(here(scheduler), *ids, **options)
 
 
-def show(
-    trial: Annotated[str, typer.Argument(help="A trial's id, or the start of it.")],
-    as_json: Json = False,
-) -> None:
-    """Show one trial's prompt, lessons, reply and grade."""
-    from evalkit.workflows.show import show
+@command
+@argument("baseline", help="A folder, file, git revision, snapshot id, date or `none`.")
+@argument("others", nargs=-1, help="The same kinds. Default: the home as it is now.")
+@repeats
+@flag("--explain", help="Buy trials to find which change flips each task.")
+@spends
+@scheduler
+def compare(
+    baseline: str, others: tuple[str, ...], scheduler: str | None, **options: Any
+) -> Result:
+    """Compare versions of a home with the first one given."""
+    from evalkit.workflows.compare import compare
 
-    emit(show(here(), trial), as_json)
-
-
-def sql(
-    query: Annotated[str, typer.Argument(help='Such as "select * from trials".')],
-    output: Annotated[
-        Path | None, typer.Option("--output", "-o", help="A .csv or .parquet file to write.")
-    ] = None,
-    as_json: Json = False,
-) -> None:
-    """Query the results with DuckDB's SQL."""
-    from evalkit.workflows.sql import sql
-
-    emit(sql(here(), query, output=output), as_json)
+    return compare(here(scheduler), baseline, *others, **options)
 
 
-COMMANDS: dict[str, Callable[..., None]] = {
-    command.__name__: command for command in (lessons, run, ablate, prune, show, sql)
-}
+@command
+@whole("--trials", least=0, help="Buy at most this many. Without it or a budget: 4 a task.")
+@flag("--apply", help="Write a prune to the home, if its check passes.")
+@option(
+    "--fail-on",
+    type=Choice(["hurts", "regression"], case_sensitive=False),
+    help="Exit with 1 on this.",
+)
+@spends
+@scheduler
+def nightly(scheduler: str | None, **options: Any) -> Result:
+    """Add a night's trials to the evidence; audit, prune and report."""
+    from evalkit.workflows.nightly import nightly
+
+    return nightly(here(scheduler), **options)

@@ -1,133 +1,124 @@
-"""The commands that come before a measurement: init, draft, freeze and doctor."""
+"""The commands that set a project up, and bring tasks and results into it."""
 
 import gc
 import sys
 from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated
+from typing import Any
 
-import typer
+import click
+from click import argument, option
 
-from evalkit.cli.common import Budget, DryRun, Json, Seed, emit, here
+from evalkit.cli.common import PATH, Work, budget, command, dry_run, here, seed, spends
+from evalkit.display import Result
 from evalkit.errors import InputError
 
 
-def init(
-    home: Annotated[Path | None, typer.Option(help="The home, if it is not found here.")] = None,
-    agent: Annotated[str | None, typer.Option(metavar="KIND", help="The kind of agent.")] = None,
-    model: Annotated[str | None, typer.Option(help="The agent's model.")] = None,
-    as_json: Json = False,
-) -> None:
+@command
+@option("--home", type=PATH, help="The home, if it is not found here.")
+@option("--agent", metavar="KIND", help="The kind of agent.")
+@option("--model", help="The agent's model.")
+def init(**options: Any) -> Result:
     """Start a project around the home in this folder."""
     from evalkit.workflows.init import init
 
     def choose(kinds: list[str]) -> str:
-        return str(typer.prompt(f"Which agent? Found {', '.join(kinds)}", default=kinds[0]))
+        return str(click.prompt(f"Which agent? Found {', '.join(kinds)}", default=kinds[0]))
 
-    asking = choose if sys.stdin.isatty() and sys.stdout.isatty() and not as_json else None
-    emit(init(here(), Path.cwd(), home=home, agent=agent, model=model, choose=asking), as_json)
+    is_attended = sys.stdin.isatty() and sys.stdout.isatty() and "--json" not in sys.argv
+    return init(here(), Path.cwd(), **options, choose=choose if is_attended else None)
 
 
-def draft(
-    source: Annotated[
-        str | None, typer.Argument(help="git or lessons. By default git, where it has tests.")
-    ] = None,
-    out: Annotated[Path | None, typer.Option(help="The folder to write to: tasks/.")] = None,
-    limit: Annotated[int | None, typer.Option(help="The most to draft. From git, 20.")] = None,
-    repo: Annotated[Path | None, typer.Option(help="Another repository than this one.")] = None,
-    check: Annotated[
-        str | None, typer.Option(metavar="COMMAND", help="Runs the tests; {tests} is their files.")
-    ] = None,
-    setup: Annotated[
-        str | None, typer.Option(metavar="COMMAND", help="Installs what the tests need.")
-    ] = None,
-    budget: Budget = None,
-    seed: Seed = 0,
-    dry_run: DryRun = False,
-    as_json: Json = False,
-) -> None:
-    """Write tasks from git history, or probes from lessons, for you to review."""
+@command
+@argument("source", required=False, help="git or lessons. By default git, where it has tests.")
+@option("--out", type=PATH, help="The folder to write to: tasks/.")
+@option("--limit", type=int, metavar="N", help="The most to draft. From git, 20.")
+@option("--repo", type=PATH, help="Another repository than this one.")
+@option("--check", metavar="COMMAND", help="Runs the tests; {tests} is their files.")
+@option("--setup", metavar="COMMAND", help="Installs what the tests need.")
+@spends
+def draft(out: Path | None, repo: Path | None, **options: Any) -> Result:
+    """Write tasks from git history, or probes from lessons, to review."""
     from evalkit.workflows.draft import draft
 
-    result = draft(
-        here(),
-        source,
-        out=out and out.absolute(),
-        limit=limit,
-        repo=repo and repo.absolute(),
-        check=check,
-        setup=setup,
-        budget=budget,
-        seed=seed,
-        dry_run=dry_run,
-    )
-    emit(result, as_json)
+    return draft(here(), out=out and out.absolute(), repo=repo and repo.absolute(), **options)
 
 
-def _column(holds: str) -> object:
-    return typer.Option(metavar="COLUMN", help=f"The column that holds {holds}.")
+def _column(field: str, holds: str) -> Callable[[Work], Work]:
+    return option(f"--{field}", metavar="COLUMN", help=f"The column that holds {holds}.")
 
 
-def freeze(
-    tasks: Annotated[list[Path], typer.Argument(help="Task files, or folders of tasks.")],
-    name: Annotated[
-        str | None, typer.Option(help="By default, the next version of the project's set.")
-    ] = None,
-    prompt: Annotated[str | None, _column("the prompt, or a template of {{columns}}")] = None,
-    expected: Annotated[str | None, _column("the expected answer")] = None,
-    id: Annotated[str | None, _column("the task's id")] = None,
-    column: Annotated[
-        list[str] | None, typer.Option(metavar="FIELD=COLUMN", help="The column of another field.")
-    ] = None,
-    grader: Annotated[
-        str | None,
-        typer.Option(
-            help="For tasks that name none: includes, exact, regex, number, number:0.01, json, "
-            "judge or module:function."
-        ),
-    ] = None,
-    reserve: Annotated[
-        float | None, typer.Option(metavar="FRACTION", help="Keep these groups from all scoring.")
-    ] = None,
-    as_json: Json = False,
-) -> None:
+def _pairs(context: click.Context, option: click.Parameter, texts: list[str]) -> dict[str, str]:
+    pairs = {}
+    for name, sign, value in (text.partition("=") for text in texts):
+        if not sign or name.strip() in pairs:
+            raise InputError(f"{option.opts[0]} takes {option.metavar}, once each; see {name!r}.")
+        pairs[name.strip()] = value.strip()
+    return pairs
+
+
+@command
+@argument("tasks", type=PATH, nargs=-1, required=True, help="Task files, or folders of tasks.")
+@option("--name", help="By default, the next version of the project's set.")
+@_column("prompt", "the prompt, or a template of {{columns}}")
+@_column("expected", "the expected answer")
+@_column("id", "the task's id")
+@option(
+    "--column",
+    metavar="FIELD=COLUMN",
+    multiple=True,
+    callback=_pairs,
+    help="The column of another field, such as group=topic.",
+)
+@option(
+    "--grader",
+    help="For tasks that name none: includes, exact, regex, number, number:0.01, json, judge or "
+    "module:function.",
+)
+@option("--reserve", type=float, metavar="FRACTION", help="Keep these groups from all scoring.")
+def freeze(tasks: tuple[Path, ...], column: dict[str, str], **options: Any) -> Result:
     """Seal tasks, their files and their graders as a frozen set."""
     from evalkit.workflows.freeze import freeze
 
-    if not all("=" in pair for pair in column or ()):
-        raise InputError("--column takes FIELD=COLUMN, such as group=topic")
     gc.disable()  # on a large set it takes a quarter of the time, and finds nothing to free
-    columns = dict(pair.split("=", 1) for pair in column or ())
-    for field, source in (("prompt", prompt), ("expected", expected), ("id", id)):
-        if source is not None:
-            columns[field] = source
-    paths = [path.absolute() for path in tasks]
-    emit(freeze(here(), paths, name=name, columns=columns, grader=grader, reserve=reserve), as_json)
+    for field in ("prompt", "expected", "id"):
+        if (source := options.pop(field)) is not None:
+            column[field] = source
+    return freeze(here(), [path.absolute() for path in tasks], columns=column, **options)
 
 
-def doctor(
-    budget: Annotated[
-        float | None,
-        typer.Option(
-            min=0, metavar="DOLLARS", help="The budget to forecast for. The pilot keeps within it."
-        ),
-    ] = None,
-    effect: Annotated[
-        float, typer.Option(help="The gain in success for which to count the nights needed.")
-    ] = 0.1,
-    seed: Seed = 0,
-    dry_run: DryRun = False,
-    as_json: Json = False,
-) -> None:
-    """Check the set-up with a small pilot, and forecast what a budget can show."""
+@command
+@budget("The budget to forecast for. The pilot keeps within it.")
+@option("--effect", default=0.1, help="The gain in success for which to count the nights needed.")
+@seed
+@dry_run
+def doctor(**options: Any) -> Result:
+    """Check the set-up with a pilot; forecast what a budget can show."""
     from evalkit.workflows.doctor import doctor
 
-    emit(doctor(here(), budget=budget, effect=effect, seed=seed, dry_run=dry_run), as_json)
+    return doctor(here(), **options)
 
 
-COMMANDS: dict[str, Callable[..., None]] = {
-    "init": init,
-    "draft": draft,
-    "freeze": freeze,
-    "doctor": doctor,
-}
+@command
+@argument(
+    "files",
+    type=PATH,
+    nargs=-1,
+    required=True,
+    help="Tables, Inspect logs, Harbor jobs or skill-creator benchmarks.",
+)
+@option("--baseline", metavar="ARM", required=True, help="The arm to compare others with.")
+@_column("task", "the task")
+@_column("arm", "the arm")
+@_column("success", "the success")
+@_column("cost", "the cost")
+@_column("group", "the task's group")
+@option("--where", metavar="COLUMN=VALUE", multiple=True, callback=_pairs, help="Keep these rows.")
+@option("--value", type=float, metavar="DOLLARS", help="What a success is worth.")
+def import_results(files: tuple[Path, ...], **options: Any) -> Result:
+    """Analyse results that another tool made."""
+    from evalkit.workflows.import_results import import_results
+
+    roles = ("task", "arm", "success", "cost", "group")
+    columns = {role: column for role in roles if (column := options.pop(role))}
+    return import_results(here(), *files, columns=columns, **options)

@@ -1,32 +1,45 @@
-"""The commands that show results: demo and report."""
+"""The commands that show results."""
 
-from collections.abc import Callable
-from pathlib import Path
-from typing import Annotated
+from typing import Any
 
-import typer
+from click import argument, option
 
-from evalkit.cli.common import Json, emit, here
+from evalkit.cli.common import PATH, command, here, whole
+from evalkit.display import Result
 
 
-def demo(
-    folder: Annotated[
-        Path, typer.Argument(metavar="[DIR]", help="Where the example is copied.")
-    ] = Path("evalkit-demo"),
-    trials: Annotated[int, typer.Option(min=0, help="The most trials for scoring lessons.")] = 1200,
-    as_json: Json = False,
-) -> None:
+@command
+@argument("folder", metavar="[DIR]", type=PATH, default="evalkit-demo", help="Where the copy goes.")
+@whole("--trials", least=0, default=1200, help="The most trials for scoring lessons.")
+def demo(**options: Any) -> Result:
     """Measure an example home on a real local model. It needs no key."""
     from evalkit.workflows.demo import demo
 
-    emit(demo(folder, trials=trials, progress=True), as_json)
+    return demo(**options, progress=True)
 
 
-def report(as_json: Json = False) -> None:
-    """Write results/report.html and results/report.md from the stored trials."""
+@command
+def report() -> Result:
+    """Write results/report.html and results/report.md."""
     from evalkit.workflows.report import report
 
-    emit(report(here()), as_json)
+    return report(here())
 
 
-COMMANDS: dict[str, Callable[..., None]] = {"demo": demo, "report": report}
+@command
+@argument("trial", help="A trial's id, or the start of it.")
+def show(trial: str) -> Result:
+    """Show one trial's prompt, lessons, reply and grade."""
+    from evalkit.workflows.show import show
+
+    return show(here(), trial)
+
+
+@command
+@argument("query", help='Such as "select * from trials".')
+@option("--output", "-o", type=PATH, help="A .csv or .parquet file to write.")
+def sql(**options: Any) -> Result:
+    """Query the results with DuckDB's SQL."""
+    from evalkit.workflows.sql import sql
+
+    return sql(here(), **options)

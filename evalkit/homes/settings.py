@@ -1,14 +1,16 @@
 """The `[lessons]` table of evalkit.toml: how a home is split."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from typing import Literal
 
+from msgspec import Struct
 
-@dataclass(frozen=True)
-class HomeSettings:
-    units: dict[str, Literal["item", "section", "file"]] = field(default_factory=dict)
+Unit = Literal["item", "section", "file"]
+
+
+class HomeSettings(Struct, frozen=True, forbid_unknown_fields=True):
+    units: dict[str, Unit] = {}
     include: tuple[str, ...] = ()  # files to read besides those that are recognised
     exclude: tuple[str, ...] = ()
     pin: tuple[str, ...] = ()  # lesson ids, the lessons' own labels, files or phrases

@@ -1,8 +1,9 @@
 """A home's exact content at one moment, stored by hash."""
 
 import json
-from dataclasses import asdict
 from pathlib import Path
+
+from msgspec.structs import asdict
 
 from evalkit.errors import InputError
 from evalkit.files import stored_record, write_atomically

@@ -1,7 +1,8 @@
 """The `[rules]` table of evalkit.toml, which audit, add, prune and nightly share."""
 
-from dataclasses import dataclass, field
 from pathlib import Path
+
+from msgspec import Struct, structs
 
 from evalkit.homes.memory import Lesson
 from evalkit.homes.settings import matches
@@ -9,8 +10,7 @@ from evalkit.homes.settings import matches
 _GTM_CAPS = {"icp.md": 50, "positioning.md": 50, "voice.md": 50, "proof.md": 100}
 
 
-@dataclass(frozen=True)
-class Client:
+class Client(Struct, frozen=True, forbid_unknown_fields=True):
     home: str | None = None  # relative to evalkit.toml
     names: tuple[str, ...] = ()  # its other names, products and people
 
@@ -18,17 +18,16 @@ class Client:
         return (root / Path(self.home).expanduser()).resolve() if self.home else None
 
 
-@dataclass(frozen=True)
-class Rules:
+class Rules(Struct, frozen=True, forbid_unknown_fields=True):
     provisional_months: int = 6
     unused_months: int = 6
     reported_months: int = 18
     play_review_months: int = 6
-    caps: dict[str, int] = field(default_factory=dict)  # active lessons, by file; 0 lifts a cap
-    clients: dict[str, Client] = field(default_factory=dict)
+    caps: dict[str, int] = {}  # active lessons, by file; 0 lifts a cap
+    clients: dict[str, Client] = {}
 
     def __post_init__(self) -> None:
-        months = [value for name, value in vars(self).items() if name.endswith("_months")]
+        months = [value for name, value in structs.asdict(self).items() if name.endswith("_months")]
         if min(months) < 1 or min(self.caps.values(), default=0) < 0:
             raise ValueError("months must be at least 1, and caps at least 0")
 

@@ -6,6 +6,8 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
+import msgspec
+
 from evalkit import __version__
 from evalkit.attribution.score import Score
 from evalkit.display import plain
@@ -76,7 +78,7 @@ def cache_key(study: "Study") -> str:
     """Covers all that the scores depend on."""
     graders = study.fingerprints(study.frozen.tasks)
     sources = [study.home.id, study.frozen.hash, graders, study.agent_id, study.store.size]
-    return digest(__version__, study.config.model_dump(mode="json"), sources)
+    return digest(__version__, msgspec.to_builtins(study.config), sources)
 
 
 def remember(study: "Study", key: str, scored: Scored) -> None:

@@ -5,6 +5,8 @@ from datetime import date
 from functools import cached_property
 from pathlib import Path
 
+from msgspec import structs
+
 from evalkit.errors import InputError
 from evalkit.homes.home import Home
 from evalkit.homes.load import load_home
@@ -26,7 +28,8 @@ class Upkeep:
         self.rules = project.config.rules if project.has_config else Rules()
         self.is_own = home is None or Path(home).resolve() == project.home_path.resolve()
         loaded = project.load_home(home)
-        self.home = replace(loaded, settings=replace(loaded.settings, client=self._client(loaded)))
+        settings = structs.replace(loaded.settings, client=self._client(loaded))
+        self.home = replace(loaded, settings=settings)
         self.ledger = read_ledger(self.home)
 
     @cached_property

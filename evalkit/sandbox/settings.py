@@ -1,12 +1,15 @@
 """The `[sandbox]` table of evalkit.toml."""
 
-from dataclasses import dataclass
+import math
 from typing import Literal
 
+from msgspec import Struct
 
-@dataclass(frozen=True)
-class SandboxSettings:
-    kind: Literal["auto", "none"] = "auto"
+Isolation = Literal["auto", "none"]
+
+
+class SandboxSettings(Struct, frozen=True, forbid_unknown_fields=True):
+    kind: Isolation = "auto"
     wrapper: tuple[str, ...] = ()  # a command prefix; see `Sandbox` for its placeholders
     read: tuple[str, ...] = ()  # further paths that programs may read
     env: tuple[str, ...] = ()  # further variables for `setup` commands
@@ -15,7 +18,7 @@ class SandboxSettings:
     setup_timeout: float = 1800.0
 
     def __post_init__(self) -> None:
-        if self.check_timeout <= 0 or self.setup_timeout <= 0:
-            raise ValueError("`check_timeout` and `setup_timeout` must be above zero")
+        if not (0 < self.check_timeout < math.inf and 0 < self.setup_timeout < math.inf):
+            raise ValueError("`check_timeout` and `setup_timeout` must be numbers above zero")
         if self.wrapper and self.kind == "none":
             raise ValueError('give `wrapper` or `kind = "none"`, not both')

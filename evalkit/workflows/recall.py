@@ -1,5 +1,6 @@
 """`recall`: a short block of priors for a goal."""
 
+import sys
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -40,6 +41,10 @@ class Priors(Result):
 
     def blocks(self) -> Iterator[Block]:
         yield str(self)
+
+    def echo(self) -> None:
+        # Unwrapped, and with nothing but lessons on stdout, since it gets piped into prompts.
+        print(self, file=sys.stdout if self.text else sys.stderr)
 
     def __str__(self) -> str:
         return printable(self.text) or "No lesson matches this goal."

@@ -53,7 +53,8 @@ def test_init_writes_a_valid_config_once(tmp_path, kind):
 def test_init_asks_in_a_terminal(tmp_path, installed):
     ours, theirs = pty.openpty()
     os.write(ours, b"codex\n")
-    subprocess.run(command("init"), cwd=tmp_path, stdin=theirs, stdout=theirs, timeout=60)
+    terminal = dict.fromkeys(["stdin", "stdout", "stderr"], theirs)
+    subprocess.run(command("init"), cwd=tmp_path, timeout=60, **terminal)
     os.close(theirs)
     assert b"Which agent?" in os.read(ours, 9999)
     os.close(ours)
