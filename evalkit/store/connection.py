@@ -81,11 +81,9 @@ def _first_free(
 def _up_to_date(path: Path, journal: Path, settings: dict[str, Any]) -> DuckDBPyConnection:
     connection = duckdb.connect(path, config=settings)
     try:
-        try:
-            [(version,)] = connection.execute("SELECT format FROM meta").fetchall()
-        except duckdb.CatalogException:
+        if not connection.execute("FROM duckdb_tables() WHERE table_name = 'meta'").fetchall():
             connection.execute(schema.CREATE)
-            version = schema.FORMAT
+        [(version,)] = connection.execute("SELECT format FROM meta").fetchall()
         if version > schema.FORMAT:
             raise NewerFormat(path)
         ingest(connection, journal)
