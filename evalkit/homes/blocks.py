@@ -1,8 +1,10 @@
 """Cut a file's lines into top-level blocks: headings, list items, table rows and the rest."""
 
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache
+from itertools import pairwise
 from typing import TYPE_CHECKING
 
 from evalkit.homes.kinds import base_name
@@ -16,6 +18,9 @@ LONE_TAG = re.compile(r"</?[A-Za-z][\w-]*(?:\s[^<>]*)?>\s*$")
 SUMMARY = re.compile(r"(?:<details[^<>]*>\s*)?<summary>.*</summary>\s*$")
 BOLD_FIELD = re.compile(r"\*\*[^*:]{1,40}(?::\*\*|\*\*:)")
 LINK_DEFINITION = re.compile(r"\[[^\]^]+\]:\s+(?:https?:|[./#])\S*$")
+BOLD_TITLE = re.compile(r"(\*\*|__)[^\s*.!。]{1,24}(?: [^\s*.!]+){0,2}\1")
+LEAD_IN = re.compile(r"(?:(?![.!?]\s+[A-Z]).){1,160}[:\uff1a][*_]*", re.DOTALL)
+_ITEM = re.compile(r"[-*+]\s")
 _HEADING = re.compile(r"#{1,6}\s")
 _BULLET = re.compile(r"(?:[•●▪]|\d{1,3}[.)])[ \t]|・|\d{1,3}[\uff0e\uff09](?!\d)|[①-⑳]")
 _KINDS = {
@@ -49,14 +54,17 @@ def find_blocks(lines: list[str], name: str = "") -> list[Block]:
     top = front_matter_end(lines)
     blocks = [Block("front", 0)] if top else []
     body = [line.rstrip().replace("\xa0", " ") for line in lines[top:]]
-    source = "\n" * top + "\n".join(_as_markdown(body, name))
+    standins = [*[""] * top, *_as_markdown(body, name)]
+    lead_ins = set(_unspaced_lead_ins(standins))
+    source = "\n".join("***" if at in lead_ins else line for at, line in enumerate(standins))
     in_body = False
     for token in _parser().parse(source):
         if token.map is None:
             continue
         if token.level == 0 and token.type in _KINDS:
             level = int(token.tag[1]) if token.type == "heading_open" else 0
-            blocks.append(Block(_KINDS[token.type], token.map[0], level=level))
+            kind = "paragraph" if token.map[0] in lead_ins else _KINDS[token.type]
+            blocks.append(Block(kind, token.map[0], level=level))
         elif token.level == 1 and token.type == "list_item_open":
             blocks.append(Block("item", token.map[0]))
         elif token.level == 0 and token.type == "table_open":
@@ -74,6 +82,10 @@ def find_blocks(lines: list[str], name: str = "") -> list[Block]:
         if block.kind == "paragraph" and not _visible(lines[block.start : end]):
             block.kind = "comment"
     return blocks
+
+
+def ends_in_colon(text: str) -> bool:
+    return text.rstrip().rstrip("*_").endswith((":", "\uff1a"))
 
 
 def _visible(lines: list[str]) -> bool:
@@ -100,6 +112,16 @@ def _as_markdown(lines: list[str], name: str) -> list[str]:
             line = "- " + line
         standins.append(line)
     return standins
+
+
+def _unspaced_lead_ins(lines: list[str]) -> Iterator[int]:
+    """Lines that introduce a list, but that CommonMark would join to the text above them."""
+    for at, (before, line) in enumerate(pairwise(lines), 1):
+        starts = line.startswith(("**", "__")) or (line[:1].isalpha() and not line[0].islower())
+        if before and starts and _ITEM.match("".join(lines[at + 1 : at + 3])):
+            wrapped = len(before) > 60 and before[-1].isalnum() and not _ITEM.match(before.lstrip())
+            if BOLD_TITLE.fullmatch(line) or (LEAD_IN.fullmatch(line) and not wrapped):
+                yield at
 
 
 def _playbook_line(line: str) -> str:

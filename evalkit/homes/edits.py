@@ -22,7 +22,7 @@ def edited(home: Home, remove: Collection[str] = (), rewrite: Rewrites | None = 
         for at, piece in enumerate(pieces):
             if not piece.scaffold and len(piece.owners) == 1 and min(piece.owners) in rewrite:
                 pieces[at] = piece._replace(text=rewrite[min(piece.owners)](piece.text))
-        kept = [piece.scaffold or not piece.owners <= gone for piece in pieces]
+        kept = [bool(x.text) and (x.scaffold or not x.owners <= gone) for x in pieces]
         is_lesson = len(pieces) == 1 and pieces[0].owners <= whole and not kept[0]
         if is_lesson and not is_index(name):
             changes[name] = None

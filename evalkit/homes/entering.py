@@ -9,12 +9,13 @@ from string import digits
 
 from evalkit.errors import InputError
 from evalkit.homes import kinds
+from evalkit.homes.edits import edited
 from evalkit.homes.home import Home
 from evalkit.homes.index import is_index
-from evalkit.homes.inserting import HYPOTHESES, after_line, appended, inserted
+from evalkit.homes.inserting import HYPOTHESES, after_line, appended, inserted, list_mark
 from evalkit.homes.links import leaves_home
 from evalkit.homes.memory import Lesson
-from evalkit.homes.notation import BOOKKEEPING
+from evalkit.homes.notation import BOOKKEEPING, cells
 from evalkit.homes.wording import Index, words
 
 _CLEAR_MATCH = 0.35
@@ -74,6 +75,26 @@ def files_with(home: Home, new: NewLesson, today: date, retired: Iterable[str]) 
         text = _item(name, peers, new, today)
     section = new.section if new.incident else HYPOTHESES
     return {name: inserted(name, content, text, section, is_item=kind != "entry")}
+
+
+def in_place_of(home: Home, old: Lesson, new: NewLesson, today: date) -> Home | None:
+    """The home with `new` where `old` stood, or None if it cannot take that form."""
+    if old.kind == "row" and new.line.startswith("|") and len(cells(new.line)) == len(old.columns):
+        text = new.line
+    elif old.kind in ("item", "paragraph"):
+        peers = [lesson for lesson in home.lessons if lesson.file == old.file]
+        mark, item = list_mark(old.text), _item(old.file, peers, new, today)
+        text = mark + item.removeprefix("- ").replace("\n  ", "\n" + " " * len(mark))
+    else:
+        return None
+    texts = iter([text])  # the old one's further pieces, such as its code, go
+
+    def rewrite(piece: str) -> str:
+        indent, ending = piece[: -len(piece.lstrip())], piece[len(piece.rstrip("\r\n")) :]
+        lines = next(texts, "").splitlines()
+        return (ending or "\n").join(indent + line for line in lines) + (ending if lines else "")
+
+    return edited(home, rewrite={old.id: rewrite})
 
 
 def _named(home: Home, file: str) -> str:
@@ -136,8 +157,8 @@ def _takes_a_row(last: Lesson) -> bool:
 
 def _row(columns: Sequence[str], label: str, new: NewLesson, today: date) -> str:
     said = next(column for column in columns if column not in BOOKKEEPING)
-    cells = {"id": label, said: new.line.replace("|", r"\|"), **new.marks(today)}
-    return f"| {' | '.join(cells.get(column, '') for column in columns)} |"
+    filled = {"id": label, said: new.line.replace("|", r"\|"), **new.marks(today)}
+    return f"| {' | '.join(filled.get(column, '') for column in columns)} |"
 
 
 def _section(peers: list[Lesson], new: NewLesson, today: date) -> str:

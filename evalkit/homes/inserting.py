@@ -2,8 +2,9 @@
 
 import re
 
-from evalkit.homes.blocks import Block, find_blocks
+from evalkit.homes.blocks import BOLD_TITLE, Block, ends_in_colon, find_blocks
 from evalkit.homes.document import read_lines
+from evalkit.homes.notation import forbids
 
 HYPOTHESES = "Open hypotheses"
 DEFAULT_SECTION = "Lessons"
@@ -16,28 +17,38 @@ def inserted(name: str, content: bytes, text: str, section: str | None, *, is_it
     """
     lines = read_lines(name, content)
     blocks = find_blocks(lines, name)
-    if section is None and is_item and any(_heads_items(block, lines) for block in blocks):
-        section = DEFAULT_SECTION
     titles = {
         at: lines[block.start].strip().strip("# ").casefold()
         for at, block in enumerate(blocks)
         if block.kind == "heading"
     }
+    lead_ins = {at: said for at, block in enumerate(blocks) if (said := _lead_in(block, lines))}
+    is_asked = section is not None
+    is_divided = lead_ins or any(blocks[at].level > 1 or forbids(titles[at]) for at in titles)
+    if not is_asked and is_item and is_divided:
+        section = DEFAULT_SECTION
     end = len(blocks)
     if section:
         wanted = section.casefold()
         found = [at for at, title in titles.items() if title == wanted]
-        found = found or [at for at, title in titles.items() if title.startswith(wanted)]
+        found = found or [
+            at
+            for at, title in titles.items()
+            if title.startswith(wanted) and (is_asked or not forbids(title))
+        ]
         if not found:
             return appended(content, f"## {section}\n\n{text}")
         end = next((at for at in titles if at > found[-1]), end)
+        inside = [at for at in lead_ins if found[-1] < at < end]
+        if is_item and inside and (not is_asked or forbids(lead_ins[inside[-1]])):
+            end = inside[0]
     elif titles and titles[max(titles)] == HYPOTHESES.casefold():
         end = max(*titles, 1)
     if not blocks:
         return appended(content, text)
     last = blocks[end - 1]
     if is_item and last.kind == "item":
-        text = _next_mark(lines[last.start]) + text.removeprefix("- ")
+        text = list_mark(lines[last.start], step=1) + text.removeprefix("- ")
     return after_line(name, content, last.end, text, gap=last.kind != "item")
 
 
@@ -57,14 +68,15 @@ def appended(content: bytes, text: str, *, gap: bool = True) -> bytes:
     return content + f"{text}\n".encode().replace(b"\n", ending)
 
 
-def _heads_items(block: Block, lines: list[str]) -> bool:
-    leads_in = block.kind == "paragraph" and lines[block.end - 1].rstrip("*_ \r\n").endswith(":")
-    return leads_in or block.level > 1
-
-
-def _next_mark(item: str) -> str:
-    """What starts the next item: this one's bullet, the next number, or in plain text nothing."""
+def list_mark(item: str, step: int = 0) -> str:
+    """What starts the item `step` after this one: a bullet, a number, or in plain text nothing."""
     if number := re.match(r"\s*(\d{1,9})([.)])\s", item):
-        return f"{int(number[1]) + 1}{number[2]} "
+        return f"{int(number[1]) + step}{number[2]} "
     bullet = re.match(r"\s*([-*+•]\s|・)", item)
     return bullet[1] if bullet else ""
+
+
+def _lead_in(block: Block, lines: list[str]) -> str:
+    last = lines[block.end - 1].strip()
+    leads_in = block.kind == "paragraph" and (ends_in_colon(last) or BOLD_TITLE.fullmatch(last))
+    return last if leads_in else ""

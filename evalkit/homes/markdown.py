@@ -8,11 +8,14 @@ from typing import NamedTuple
 from evalkit.homes import kinds
 from evalkit.homes.blocks import (
     BOLD_FIELD,
+    BOLD_TITLE,
     IMPORT_LINE,
+    LEAD_IN,
     LINK_DEFINITION,
     LONE_TAG,
     SUMMARY,
     Block,
+    ends_in_colon,
     find_blocks,
 )
 from evalkit.homes.document import Document, Draft, Part
@@ -22,8 +25,6 @@ PIN = re.compile(r"<!--\s*(?:evalkit\s*:?\s*)?(?:pin|pinned|keep)\b[^<>]*-->", r
 _ENTRY = re.compile(r"\[([A-Z]{2,5}-[\w-]+)\]")
 _EXAMPLE = re.compile(r"\bexamples? (?:for|of) (?:rule|item|point) #?(\d+)", re.IGNORECASE)
 _NUMBER = re.compile(r"\s*(\d+)[.)]")
-_LEAD_IN = re.compile(r"(?:(?![.!?]\s+[A-Z]).){1,160}[:\uff1a][*_]*", re.DOTALL)
-_BOLD_TITLE = re.compile(r"(\*\*|__)[^\s*.!。]{1,24}(?: [^\s*.!]+){0,2}\1")
 _CONTENTS_LINE = re.compile(r"\s*(?:[-*+]|\d+[.)])\s+\[[^\[\]]+\]\(#([^()\s]+)\)\s*$")
 _STAMP = re.compile(r"[>*_ ]*(?:last )?(?:updated|reviewed|modified)[:*_ ]+(.{4,20}?)[.*_]*", re.I)
 # "Retired endpoints" heads lessons that are in force.
@@ -103,6 +104,9 @@ class Splitter:
         kind = block.kind if block.kind in ("item", "row") else "paragraph"
         if self.previous and (kind != self.previous.kind or kind == "paragraph"):
             self.lead_ins, self.lead_in = [], ""
+            if kind == "item" and ends_in_colon(self.previous.text):
+                # Without its "Never do these:", the list would say the opposite.
+                self.previous.pinned = True
         draft = self._begin(kind, block.start)
         draft.lead_in = self.lead_in
         self.document.extend(draft, block.start, block.end)
@@ -207,8 +211,7 @@ class Splitter:
         return part
 
     def _continues(self, block: Block, lesson: Draft) -> bool:
-        introduced = lesson.text.rstrip().rstrip("*_").endswith(":")
-        return block.kind == "code" or (block.kind == "quote" and introduced)
+        return block.kind == "code" or (block.kind == "quote" and ends_in_colon(lesson.text))
 
     def _is_blurb(self, block: Block, text: str) -> bool:
         """Whether it is about the file, as "Last updated: 2026-09" is."""
@@ -234,9 +237,9 @@ def _leads_in(block: Block, text: str, following: str) -> bool:
     """Whether it only introduces what follows, and so says nothing without it."""
     if block.kind != "paragraph":
         return block.kind == "rule" and bool(SUMMARY.match(text))
-    if following in ("item", "header") and _BOLD_TITLE.fullmatch(text):
+    if following in ("item", "header") and BOLD_TITLE.fullmatch(text):
         return True
-    return following not in ("code", "quote") and bool(_LEAD_IN.fullmatch(text))
+    return following not in ("code", "quote") and bool(LEAD_IN.fullmatch(text))
 
 
 def _anchor(title: str) -> str:

@@ -89,7 +89,7 @@ def _edit(text: str, lesson: Lesson, edit: Edit) -> str:
 
 def _slots(text: str, lesson: Lesson) -> Iterator[tuple[int, int, str]]:
     """Where marks are written: tags, table cells and fields."""
-    yield from ((*tag.span(1), "tag") for tag in tags(text))
+    yield from ((*tag.span(1), "tag") for tag in tags(text, sure=True))
     for column, cell in zip(lesson.columns, cells(text), strict=False):
         if cell[0].strip() not in lesson.wording or column == "last used":
             named = column in ("status", "level", "date", "source", "last used", *_COUNTED)

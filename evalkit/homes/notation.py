@@ -24,6 +24,13 @@ _SOURCE = re.compile(r"(?:source|incident):\s*", re.IGNORECASE)
 _PERMISSION = re.compile(r"(?:public|anonymi[sz]ed|internal)\b(?:\s*\(.*)?$", re.IGNORECASE)
 _SEPARATOR = re.compile(r"[·•|;]|,(?!\s*\d{4}\b(?![-/]))|\s[-–]\s")
 _BRACKETS = re.compile(r"(?<![^\s*_.。])\(((?:[^()]|\([^()]{0,200}\)){1,600}+)\)")
+_SENTENCE_GOES_ON = re.compile(r"[.,;!?]|[ \t]*(?:\r?\n[ \t]*)?[a-z]")
+_FORBIDDING = re.compile(
+    r"(?<!and )(?<!& )\b(?:never|(?:do|must|should) not|don['’]?ts?|avoid|not to do|not allowed"
+    r"|forbidden|prohibited|banned|anti-?patterns?)"
+    r"(?:\s+(?:do|use|these|this|things|any|of|the|following|actions|patterns))*[\W_]*$",
+    re.IGNORECASE,
+)
 FIELD = re.compile(
     r"^[ \t]*(?:[-*+][ \t]+)?\*{0,2}(?P<key>[A-Za-z][\w -]{0,30})(?::\*\*|\*\*:|:)[ \t]*"
     r"(?P<value>[^\r\n]*)",
@@ -84,25 +91,54 @@ def parts_of(tag: str) -> list[str]:
     return [" ".join(part.split()).strip("*_`") for part in _SEPARATOR.split(tag)]
 
 
-def is_tag(text: str) -> bool:
+def is_surely_tag(text: str) -> bool:
+    """Unlike "2024-06-20" or "Reported flaky upstream", which a lesson could be saying."""
+    parts = parts_of(text)
+    dated = any(map(_is_date, parts))
     return any(
-        LEVEL.match(part)
+        (LEVEL.match(part) and (dated or part.isalpha()))
         or (STATUS.match(part) and (part != text or part.lower() not in ("testing", "working")))
         or LAST_USED.match(part)
         or _SOURCE.match(part)
-        or DATE.fullmatch(part.removeprefix("wk of "))
+        or ((dated or LEVEL.match(part)) and ("·" in text or COUNT.search(text)))
         or ("·" in text and _PERMISSION.match(part))
-        for part in parts_of(text)
+        for part in parts
     )
 
 
-def tags(text: str) -> Iterator[re.Match[str]]:
-    """The bracketed evidence tags in `text`. Group 1 is what the brackets hold."""
-    return (match for match in _BRACKETS.finditer(text) if is_tag(match[1]))
+def is_tag(text: str) -> bool:
+    looks_it = any(LEVEL.match(part) or _is_date(part) for part in parts_of(text))
+    return looks_it or is_surely_tag(text)
 
 
-def without_tags(text: str) -> str:
-    return _BRACKETS.sub(lambda match: "" if is_tag(match[1]) else match[0], text)
+def _is_date(part: str) -> bool:
+    return bool(DATE.fullmatch(part.removeprefix("wk of ")))
+
+
+def tags(text: str, *, sure: bool = False) -> Iterator[re.Match[str]]:
+    """The bracketed evidence tags in `text`. Group 1 is what the brackets hold.
+
+    Inside a sentence only a sure one counts.
+    """
+    for match in _BRACKETS.finditer(text):
+        before = text[max(0, match.start() - 40) : match.start()].rstrip(" \t\r\n*_`\"'")
+        doubted = sure or (before[-1:].isalnum() and _SENTENCE_GOES_ON.match(text, match.end()))
+        if is_surely_tag(match[1]) if doubted else is_tag(match[1]):
+            yield match
+
+
+def without_tags(text: str, *, sure: bool = False) -> str:
+    kept, at = [], 0
+    for tag in tags(text, sure=sure):
+        closes_up = text[tag.end() : tag.end() + 1] in ".,;"
+        kept.append(text[at : tag.start()].rstrip(" ") if closes_up else text[at : tag.start()])
+        at = tag.end()
+    return "".join(kept) + text[at:]
+
+
+def forbids(title: str) -> bool:
+    """Whether what is listed under this heading or lead-in is not to be done."""
+    return bool(_FORBIDDING.search(title[-200:]))
 
 
 def cells(row: str) -> list[re.Match[str]]:

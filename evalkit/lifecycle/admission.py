@@ -9,21 +9,21 @@ from evalkit.display import excerpt
 from evalkit.errors import InputError, Refused
 from evalkit.homes.discover import choose
 from evalkit.homes.edits import edited, mirrored, with_files
-from evalkit.homes.entering import NewLesson, files_with
+from evalkit.homes.entering import NewLesson, files_with, in_place_of
 from evalkit.homes.home import Home
+from evalkit.homes.inserting import DEFAULT_SECTION
 from evalkit.homes.marking import with_sighting, with_status
 from evalkit.homes.memory import Lesson
 from evalkit.homes.notation import plain_wording, read_marks, without_tags
 from evalkit.lifecycle.ageing import Scores, is_active, strength
-from evalkit.lifecycle.claims import Claim
+from evalkit.lifecycle.claims import Claim, forbidding_title, statement
 from evalkit.lifecycle.ledger import Change, Ledger
-from evalkit.lifecycle.likeness import Neighbours, Relation, relate
+from evalkit.lifecycle.likeness import Neighbours, Relation, could_say_more, relate
 from evalkit.lifecycle.rules import Rules
 from evalkit.lifecycle.scope import OtherClient, trespass
 
 MAX_LESSON_CHARACTERS = 20_000
 _CHOICE = "with --replace {}, or keep both with --distinct"
-_SAME = 0.85  # below this closeness, counting it as a repeat could lose what it adds
 
 
 @dataclass(frozen=True)
@@ -69,7 +69,7 @@ class Gate:
         staying = [x for x in self.ledger.annotate(self.home.lessons) if x.id not in gone]
         related = _holding(staying, wording) or Neighbours(staying).related(wording, claim)
         if distinct:
-            related = [pair for pair in related if pair[0].wording.casefold() == wording.casefold()]
+            related = [x for x in related if statement(x[0]).casefold() == wording.casefold()]
         for other, relation in related:
             if relation.kind == "conflict" and is_active(other) and not hypothesis:
                 why = f"it contradicts {_place(other)}: {relation.why}. Retire that one"
@@ -79,7 +79,7 @@ class Gate:
                 continue
             if other.status == "hypothesis" and not hypothesis:
                 leaving.append(other)
-            elif why := _why_not_a_sighting(other, relation, claim, bool(replaces)):
+            elif why := _why_not_a_sighting(other, relation, wording, bool(replaces)):
                 return self._refuse(why, other)
             else:
                 return self._reinforce(other, new, independent)
@@ -91,13 +91,23 @@ class Gate:
     def _enter(self, new: NewLesson, leaving: list[Lesson]) -> Admission:
         if pinned := [lesson for lesson in leaving if lesson.pinned]:
             return self._refuse(f"{pinned[0].id} is pinned; remove its pin first", pinned[0])
-        if leaving and not new.file and leaving[0].kind in ("item", "paragraph", "row", "entry"):
-            section = None if leaving[0].status == "hypothesis" else leaving[0].section
-            new = replace(new, file=leaving[0].file, section=new.section or section or None)
         base = edited(self.home, [lesson.id for lesson in leaving])
-        past = (c for entry in self.ledger.in_force for c in entry.changes if c.action == "retire")
-        retired = [*(change.text for change in past), *(lesson.text for lesson in leaving)]
-        after = with_files(base, mirrored(base, files_with(base, new, self.today, retired)))
+        old = leaving[0] if leaving and not new.file else None
+        title = old and forbidding_title(old)
+        if old and title and not new.section:
+            return self._refuse(
+                f'{old.id} stands under "{title}", which would negate the new lesson too. Ask for '
+                f'that with --section "{title}", or give --section {DEFAULT_SECTION}',
+                old,
+            )
+        after = self._in_place(old, new) if old and len(leaving) == 1 else None
+        if after is None:
+            if old and old.kind in ("item", "paragraph", "row", "entry"):
+                section = old.section if old.kind == "entry" else None
+                new = replace(new, file=old.file, section=new.section or section or None)
+            past = (c for e in self.ledger.in_force for c in e.changes if c.action == "retire")
+            retired = [*(change.text for change in past), *(lesson.text for lesson in leaving)]
+            after = with_files(base, mirrored(base, files_with(base, new, self.today, retired)))
         lesson = _the_new_lesson(base, after)
         active = [x for x in base.lessons if x.file == lesson.file and is_active(x)]
         before = sum(x.file == lesson.file and is_active(x) for x in self.home.lessons)
@@ -113,6 +123,15 @@ class Gate:
             outcome, why = "hypothesis", "an open hypothesis, with no incident yet"
         changes.append(Change.of(lesson, "add", why))
         return Admission(outcome, why, after, tuple(changes), lesson, new.incident)
+
+    def _in_place(self, old: Lesson, new: NewLesson) -> Home | None:
+        """A replacement stands where the old lesson did, unless it belongs or is sent elsewhere."""
+        titles = (title.casefold().strip("*_:") for title in (old.section, old.lead_in))
+        if new.section and new.section.casefold().strip("*_:") not in titles:
+            return None
+        if not new.incident or old.status in ("hypothesis", "retired"):
+            return None
+        return in_place_of(self.home, old, new, self.today)
 
     def _reinforce(self, lesson: Lesson, new: NewLesson, independent: bool) -> Admission:
         """A repeat raises the count and date of the lesson that is there, once an incident."""
@@ -153,14 +172,14 @@ def _place(lesson: Lesson) -> str:
 
 
 def _why_not_a_sighting(
-    twin: Lesson, relation: Relation, claim: Claim, replacing: bool
+    twin: Lesson, relation: Relation, wording: str, replacing: bool
 ) -> str | None:
     """Why a new lesson that repeats `twin` cannot just raise its count."""
     if twin.status == "retired":
         return f"it repeats {_place(twin)}, which is marked as retired"
     if replacing:
         return f"it repeats {_place(twin)}; use `evalkit prune` to retire"
-    if relation.closeness < _SAME and not claim.terms <= Claim.of(twin.wording).terms:
+    if wording not in twin.wording and could_say_more(wording, statement(twin), relation):
         why = f"it is nearly a duplicate of {_place(twin)}. Reword that one"
         return f"{why} {_CHOICE.format(twin.id)}"
     return None
@@ -187,9 +206,9 @@ def _tidied(new: NewLesson, hypothesis: bool) -> NewLesson:
     if new.level and new.level.lower() not in ("observed", "heard", "reported", "believed"):
         raise InputError("the level is one of observed, heard, reported and believed")
     marks = read_marks(new.text)
-    # Brackets that only look like a tag, by a date in them, are part of what the lesson says.
+    # Brackets that only look like a tag are part of what the lesson says.
     is_tagged = marks.level or marks.status or (marks.source and not (new.incident or hypothesis))
-    text = without_tags(new.text) if is_tagged else new.text
+    text = without_tags(new.text, sure=True) if is_tagged else new.text
     text = "\n".join(text.strip().removeprefix("- ").splitlines())
     if not any(map(str.isalnum, plain_wording(text))):
         raise InputError("the lesson has no words")

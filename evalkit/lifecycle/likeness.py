@@ -1,18 +1,21 @@
 """Find lessons that repeat or contradict each other, by their wording alone."""
 
 import math
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
-from itertools import groupby, product
+from itertools import accumulate, groupby, product
 from typing import Literal, NamedTuple
 
 from evalkit.homes.memory import Lesson
-from evalkit.lifecycle.claims import Claim
+from evalkit.lifecycle.claims import Claim, statement
 from evalkit.lifecycle.vocabulary import RIVALS, UNITS, VALUE_CUES
 
 _SEARCHED = 1200  # index entries read for one lesson, which keeps the whole search linear
 _COMPARED = 8
 _SERIES = 4  # this many lessons that differ only in a value are a list, not a dispute
+_SAME = 0.85  # the closeness below which a repeat's own terms matter
+_SYMBOLS = re.compile(r"[<>≤≥=+#&|^~]+|(?<!\S)--?\w+")
 
 
 class Relation(NamedTuple):
@@ -77,6 +80,21 @@ def relate(one: Claim, other: Claim) -> Relation | None:
     return None
 
 
+def could_say_more(new: str, old: str, relation: Relation) -> bool:
+    """Whether something could be lost by counting `new`, a duplicate, as one more sighting."""
+    one, other = Claim.of(new), Claim.of(old)
+    places = [other.order.index(term) for term in one.order if term in other.cues]
+    highest, lowest = accumulate(places, max), [*accumulate(reversed(places), min)][::-1]
+    # Moving a phrase never reverses three terms, as "B calls A" does those of "A calls B".
+    swapped = any(high > x > low for high, x, low in zip(highest, places, lowest, strict=True))
+    return (
+        swapped
+        or not set(_SYMBOLS.findall(new)) <= set(_SYMBOLS.findall(old))
+        or not one.figures <= other.figures
+        or (relation.closeness < _SAME and not one.terms <= other.terms)
+    )
+
+
 def _reversed(one: Claim, other: Claim) -> bool:
     """Whether each has after its pivot what the other has in front of it."""
     comparable = one.pivot == other.pivot or {one.pivot, other.pivot} == {"before", "after"}
@@ -98,10 +116,10 @@ class Neighbours:
         self._holders: dict[str, list[int]] = defaultdict(list)
         self._by_wording: dict[str, Lesson] = {}
         for lesson in lessons:
-            self.add(lesson, Claim.of(lesson.wording))
+            self.add(lesson, Claim.of(statement(lesson)))
 
     def add(self, lesson: Lesson, claim: Claim) -> None:
-        if self._by_wording.setdefault(lesson.wording.casefold(), lesson) is lesson:
+        if self._by_wording.setdefault(statement(lesson).casefold(), lesson) is lesson:
             for term in claim.order:
                 self._holders[term].append(len(self._known))
             self._known.append((lesson, claim))
@@ -126,8 +144,8 @@ def related_pairs(lessons: Iterable[Lesson]) -> Iterator[tuple[Lesson, Lesson, R
     earlier, in_series = Neighbours(), set()
     pairs: list[tuple[Lesson, Lesson, Relation]] = []
     for lesson in lessons:
-        claim = Claim.of(lesson.wording)
-        found = earlier.related(lesson.wording, claim)
+        claim = Claim.of(statement(lesson))
+        found = earlier.related(statement(lesson), claim)
         rivals = [other.id for other, relation in found if relation.kind == "conflict"]
         if len(rivals) >= _SERIES:
             in_series.update([lesson.id, *rivals])

@@ -53,7 +53,7 @@ def _check(home: Home, restored: Home, entry: Entry) -> None:
     texts = {lesson.text for lesson in restored.lessons}
     for change in entry.changes:
         if change.action == "add" and change.id in home.by_id:
-            before[home.by_id[change.id].wording] -= 1
+            del before[home.by_id[change.id].wording]  # twice there, if a copy has since diverged
         if change.action != "retire":
             continue
         if change.text not in texts:

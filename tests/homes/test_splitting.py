@@ -55,6 +55,33 @@ def test_windows_files_give_the_same_lessons(name):
     assert build_home(encoded(files)).lessons == kind(name).lessons
 
 
+@pytest.mark.parametrize("lead_in", ["Never:", "**Never do**", "**Never:**\n"])
+@pytest.mark.parametrize("above", ["- Use tabs", "Use tabs.", "1. Use tabs\n   - in Go"])
+def test_a_lead_in_with_no_blank_line_above_stays_with_its_own_list(lead_in, above):
+    home = home_of(f"{above}\n{lead_in}\n- Force-push\n")
+    left = f"{lead_in}\n- Force-push\n"
+    assert edited(home, [holding(home, "tabs").id]).files == {"CLAUDE.md": left.encode()}
+    assert without(home, "Force-push").text == f"{above}\n"
+
+
+def test_a_lead_in_of_a_text_file_stays_with_its_own_lines():
+    home = home_of("Always:\nUse tabs\nNever:\nForce-push\n", "rules.txt")
+    assert without(home, "tabs").text == "Never:\nForce-push\n"
+
+
+def test_a_lesson_that_also_introduces_a_list_is_pinned():
+    home = home_of("Main is shared. Never do these:\n\n- Force-push\n\nBe brief. Be kind.\n")
+    assert [lesson.pinned for lesson in home.lessons] == [True, False, False]
+
+
+def test_a_date_is_wording_inside_a_sentence_and_a_stamp_after_it():
+    def ids(form):
+        return {home_of(form.format(day)).lessons[0].id for day in ("2026-03-15", "2027-01-02")}
+
+    assert len(ids("- It expires ({}).")) == len(ids("- Pin it ({}) in CI")) == 2
+    assert len(ids("- Use uv. ({})")) == len(ids("- Use uv (Heard, {}).")) == 1
+
+
 def test_scaffolding_leaves_with_its_last_lesson():
     gtm = kind("gtm")
     only = gtm.render([holding(gtm, "dawn").id])

@@ -4,6 +4,7 @@ from datetime import date
 import pytest
 
 from evalkit.errors import EvalkitError
+from evalkit.homes.build import build_home
 from evalkit.homes.load import load_home
 from evalkit.plans.context import Context
 from evalkit.plans.upkeep import retrievals
@@ -30,6 +31,94 @@ def test_a_date_in_brackets_is_written_with_its_lesson(tmp_path):
     text = "Use the v2 API (v1 closes, 2027-03-01)."
     add(Context(write(tmp_path, {"CLAUDE.md": "- Be brief.\n"})), text, incident="ticket 7")
     assert (tmp_path / "CLAUDE.md").read_text() == f"- Be brief.\n- {text}\n"
+
+
+def added_to(folder, before, text, **options):
+    project = Context(write(folder, {"CLAUDE.md": before}))
+    result = add(project, text, incident="ticket 7", **options)
+    return result.outcome, (folder / "CLAUDE.md").read_bytes().decode()
+
+
+@pytest.mark.parametrize("end", ["", "."])
+def test_brackets_that_only_look_like_a_tag_are_neither_dropped_nor_rewritten(tmp_path, end):
+    for text in ("Pin the API version (2024-06-20)", "Skip it (Reported flaky, only on ARM)"):
+        line = f"- {text}{end}\n"
+        assert added_to(tmp_path, "- Be brief.\n", text + end) == ("added", "- Be brief.\n" + line)
+        assert add(Context(tmp_path), text + end, incident="again").outcome == "reinforced"
+        assert (tmp_path / "CLAUDE.md").read_text() == "- Be brief.\n" + line
+
+
+@pytest.mark.parametrize(
+    ("before", "text"),
+    [
+        ("- The certificate expires (2027-03-15).\n", "The certificate expires (2028-03-15)."),
+        ("- Keep coverage > 80%.\n", "Keep coverage < 80%."),
+        ("- Write the driver in C++.\n", "Write the driver in C#."),
+        ("- Delete with git branch -d\n", "Delete with git branch -D now"),
+        ("- Retry the upload.\n", "Retry the upload, 3"),
+        ("- The billing service calls auth.\n", "The auth service calls billing."),
+        ("Never do these:\n- Force-push to main\n", "Force-push to main"),
+    ],
+)
+def test_a_lesson_that_says_something_else_is_not_counted_as_a_repeat(tmp_path, before, text):
+    assert added_to(tmp_path, before, text) == ("refused", before)
+
+
+def test_a_lead_in_is_part_of_what_a_lesson_says(tmp_path):
+    before = "## Don'ts\n- Force-push to main\n"
+    assert added_to(tmp_path, before, "Never force-push to main") == ("reinforced", before)
+
+
+@pytest.mark.parametrize(
+    "before",
+    [
+        "# Never do\n\n- Force-push\n",
+        "**Never**\n\n- Force-push\n",
+        "## Lessons: things to avoid\n\n- Force-push\n",
+        "## Lessons\nNever do these:\n- Force-push\n",
+        "## Lessons\n- Be brief.\n\nFor releases:\n- Force-push\n",
+    ],
+)
+def test_a_new_lesson_joins_no_list_that_would_change_its_meaning(tmp_path, before):
+    added_to(tmp_path, before, NEW)
+    home = load_home(tmp_path)
+    new, old = holding(home, "Zeppelins"), holding(home, "Force-push")
+    assert (new.section, new.lead_in) == ("Lessons", "")
+    assert old.lead_in == holding(build_home({"a.md": before.encode()}), "Force-push").lead_in
+
+
+@pytest.mark.parametrize(
+    ("before", "old", "new"),
+    [
+        ("Always:\n- {}\n\nNever:\n- Force-push\n", "Use npm", "Use pnpm"),
+        ("## A\n### Tests\n* {}\n## B\n### Tests\n* Run vitest\n", "Run nose", "Run pytest"),
+        ("1. Bump\r\n2. {}\r\n3. Publish", "Build with make", "Build with uv"),
+        ("Be brief.\n\n{}", "Use npm\n\n```\nnpm ci\n```", "Use pnpm"),
+        ("| Task | Run |\n|-|-|\n{}\n| lint | ruff |\n", "| test | nose |", "| test | pytest |"),
+    ],
+)
+def test_a_replacement_takes_the_old_lessons_place(tmp_path, before, old, new):
+    line = before[: before.index("{")].count("\n") + 1
+    outcome = added_to(tmp_path, before.format(old), new, replaces=f"CLAUDE.md:{line}")
+    assert (outcome[0], outcome[1].rstrip("\n")) == ("added", before.format(new).rstrip("\n"))
+    undo(Context(tmp_path))
+    assert on_disk(tmp_path) == {"CLAUDE.md": before.format(old).encode()}
+
+
+def test_a_replacement_is_negated_only_on_request(tmp_path):
+    before, options = "Never do these:\n- Force-push\n", {"replaces": "CLAUDE.md:2"}
+    assert added_to(tmp_path, before, "Rebase main", **options) == ("refused", before)
+    _, after = added_to(tmp_path, before, "Rebase main", section="Never do these", **options)
+    assert after == "Never do these:\n- Rebase main\n"
+
+
+def test_an_addition_to_two_copies_is_undone_after_one_is_edited(tmp_path):
+    project = Context(write(tmp_path, dict.fromkeys(["AGENTS.md", "CLAUDE.md"], "- Be brief.\n")))
+    add(project, NEW, incident="a")
+    write(tmp_path, {"CLAUDE.md": f"- Be brief.\n- {NEW}\n- Be kind.\n"})
+    undo(project)
+    left = {"AGENTS.md": "- Be brief.\n", "CLAUDE.md": "- Be brief.\n- Be kind.\n"}
+    assert on_disk(tmp_path) == encoded(left)
 
 
 @pytest.mark.parametrize("kind", KINDS)
