@@ -18,7 +18,7 @@ from evalkit.graders.pool import Pool
 from evalkit.tasksets.task import Task
 from evalkit.usercode import sources, target_file
 
-VERSION = 3  # raise it when a built-in grader changes, so that stored replies are regraded
+VERSION = 4  # raise it when a built-in grader changes, so that stored replies are regraded
 BUILT_IN = ("includes", "exact", "regex", "number", "json", "judge")
 _CALLABLE = re.compile(r"[^\W\d]\w*(\.\w+)*:[^\W\d]\w*")
 # Some servers leave a model's reasoning in its reply, where it tries out wrong answers.

@@ -34,6 +34,8 @@ _LABEL_OR_WORKING = re.compile(r"^.*(?:=|:\*\*|\*\*:)")
 _BOLD = re.compile(r"\*\*([^*]+)\*\*")
 _ASIDE = re.compile(r"(?<!\\)\([^()]*\)|(?<=\s)\[\d+\]|\b[a-z]+\d+\b")  # or a name such as CO2
 _WORDS = "zero one two three four five six seven eight nine ten eleven twelve".split()  # noqa: SIM905
+_LARGER = re.compile(r"hundred|thousand|illion|dozen|(?:twen|thir|for|fif|six|seven|eigh|nine)ty")
+_PRONOUN = re.compile(r"\b(?:no|which|this|that|the|any|each|every|other|another) one\b|\bone of\b")
 
 
 class Number(NamedTuple):
@@ -84,6 +86,12 @@ def _marked(text: str) -> re.Match[str] | None:
     if not marks or text.endswith(_BEFORE_WORKING, 0, marks[-1].start()):
         return None
     match = _NUMBER.search(text, marks[-1].end())
+    if match and any(map(str.isalpha, text[marks[-1].end() : match.start()])):
+        # A sentence, in which the first number may be a given: "After 3 days she has **18**".
+        start, end = text.rfind("\n", 0, match.start()) + 1, f"{text}\n".find("\n", match.end())
+        spans = (bold.span() for bold in _BOLD.finditer(text, start, end))
+        bolds = (_NUMBER.search(text, *span) for span in spans if span[0] >= marks[-1].end())
+        match = next(filter(None, bolds), match)
     # In "the answer is 9 * 2 = 18", the answer is the end of the sum.
     while match and (sum_ := _END_OF_SUM.match(text, match.end())):
         match = _NUMBER.search(text, sum_.end())
@@ -100,8 +108,8 @@ def _last(text: str) -> re.Match[str] | None:
 
 
 def _in_words(text: str) -> Number | None:
-    spelt = {word for word in re.findall(r"[\w-]+", text) if word in _WORDS}
-    if len(spelt) != 1 or re.search("hundred|thousand|illion|dozen", text):
+    spelt = {word for word in re.findall(r"[\w-]+", _PRONOUN.sub("", text)) if word in _WORDS}
+    if len(spelt) != 1 or _LARGER.search(text):
         return None
     return Number(Fraction(_WORDS.index(spelt.pop())))
 

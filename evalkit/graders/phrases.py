@@ -14,6 +14,10 @@ _VERSION_MARK = re.compile(r"\b[vV](?=\d+\.\d)")
 # Only money loses a last zero after other decimals: version 3.10 is not 3.1.
 _IDLE_ZEROS = re.compile(r"(?:(?<=\d)\.0+|(?P<cents>[$€£]\d+\.[1-9])0)(?!\.?\d)")
 _LIST_NUMBER = re.compile(r"^[ #*]{0,8}\d{1,2}[.)]\** +(?=\S)", re.MULTILINE)
+_BEFORE_UNIT = re.compile(
+    r"\b\d+(?=(?:[mnµ]?s|secs?|mins?|h|hrs?|d|[kcm]?m|[km]?g|ml|px|r?em|x"
+    r"|(?i:[ap]m|[kmgt]i?b|[kmg]?hz|[kmg]bps))\b)"
+)
 _DIGIT = re.compile(r"\d")
 
 
@@ -35,7 +39,8 @@ def _is_numeral(phrase: str) -> bool:
 
 
 def _respelt(text: str) -> str:
-    return _IDLE_ZEROS.sub(r"\g<cents>", in_digits(_VERSION_MARK.sub("", text)))
+    spaced = _BEFORE_UNIT.sub(r"\g<0> ", in_digits(_VERSION_MARK.sub("", text)))
+    return _IDLE_ZEROS.sub(r"\g<cents>", spaced)
 
 
 def without_list_numbers(output: str) -> str:
@@ -67,6 +72,8 @@ def _stands_alone(text: str, start: int, end: int) -> bool:
         return False
     if len(phrase) == 1 and phrase.isalpha():
         return not after.startswith(("++", "#"))  # C is not in C++
+    if phrase.rpartition(" ")[2].startswith("--") and after[:1] == "-" and _in_word(after[1:]):
+        return False  # --force is not in --force-with-lease
     if phrase[0] in "-." and phrase[1:2].isdigit() and _in_word(before[-1:]):
         return False  # -5 is not in 3-5
     return not (_DIGIT.search(phrase) and cuts_a_numeral(text, start, end))

@@ -7,14 +7,17 @@ _SCORES = {
     **dict.fromkeys(("true", "t", "yes", "y", "pass", "passed", "success", "correct", "c"), 1.0),
     **dict.fromkeys(("false", "f", "no", "n", "fail", "failed", "failure", "incorrect", "i"), 0.0),
     **dict.fromkeys(("timeout", "timed out"), 0.0),
-    "p": 0.5,  # Inspect's partial credit
+    "p": 1.0,
 }
 _BLANKS = ("", "na", "n/a", "#n/a", "nan", "null", "none", "-", "error")
 _THOUSANDS = re.compile(r"[1-9]\d{0,2}(,\d{3})+(\.\d*)?")
 
 
-def success_in(text: str) -> float | None:
+def success_in(text: str, *, as_inspect: bool) -> float | None:
+    """P is a pass beside F, but partial credit beside Inspect's C and I."""
     word = text.casefold()
+    if word == "p" and as_inspect:
+        return 0.5
     if word in _BLANKS or word in _SCORES:
         return _SCORES.get(word)
     score = _number(word.removesuffix("%")) / (100 if word.endswith("%") else 1)

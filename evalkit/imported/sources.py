@@ -60,10 +60,8 @@ def _read(path: Path, known: Collection[str]) -> Source:
 
 
 def _rows(records: Iterable[dict[str, Any]]) -> list[Row]:
-    return [
-        Row(None, {name: str(value) for name, value in cells.items() if value not in (None, "")})
-        for cells in records
-    ]
+    filled = ({n: str(x) for n, x in cells.items() if x not in (None, "")} for cells in records)
+    return [Row(None, {"success": "", **cells}) for cells in filled]
 
 
 def _harbor(trial: dict[str, Any], path: Path) -> dict[str, Any]:

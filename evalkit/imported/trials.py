@@ -3,7 +3,8 @@
 import json
 import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import groupby
 from typing import NamedTuple
 
 from evalkit.errors import InputError
@@ -39,24 +40,28 @@ def read_trials(
 ) -> list[Trial]:
     """The trials, with the baseline's arm spelt as given."""
     rows = _selected(_distinct(sources), where)
-    names = {role: _column(role, columns.get(role), rows) for role in USUAL_NAMES}
-    arm = names["arm"] = _arm_column(names["arm"], baseline, rows)
-    several_evals = _varies_within(arm, "eval", rows) and names["task"] != "eval"
+    given = {role: _column(role, header, rows) for role, header in columns.items() if header}
+    for role in ("task", "success"):  # a missing one is a likelier mistake than a missing arm
+        _column(role, columns.get(role), rows)
+    arm = _arm_column(given.get("arm") or _column("arm", None, rows), baseline, rows)
+    several_evals = _varies_within(arm, "eval", rows) and given.get("task") != "eval"
     describing = [name for name in ("agent", "model") if name != arm]
     spellings = {baseline.strip().casefold(): baseline}
+    found = list(_by_role(rows, given | {"arm": arm}))
+    has_grades = any(cells["success"].casefold() in ("c", "i") for cells in found)
     trials = []
-    for key, source, row in rows:
-        cells = {role: _cell(row, name) for role, name in names.items()}
+    for (key, source, row), cells in zip(rows, found, strict=True):
         try:
             if empty := [role for role in ("task", "arm") if not cells[role]]:
                 raise ValueError(f"the {empty[0]} is empty")
-            success, cost = success_in(cells["success"]), cost_in(cells["cost"])
+            success = success_in(cells["success"], as_inspect=has_grades or "eval" in row.cells)
+            cost = cost_in(cells["cost"])
         except ValueError as problem:
             raise InputError(str(problem), source.path, row.line) from None
         task = f"{_cell(row, 'eval')}/{cells['task']}" if several_evals else cells["task"]
         label = spellings.setdefault(cells["arm"].casefold(), cells["arm"])
         error = (_cell(row, "error") or "no result") if success is None else None
-        group = cells["group"] or None
+        group = cells["group"].casefold() or None
         read = task, label, group, success, cost, error
         agent = " ".join(_cell(row, name) for name in describing if name in row.cells)
         trials.append(Trial(digest(key, read), source.name, row.line, *read, agent))
@@ -105,6 +110,15 @@ def _selected(rows: Rows, where: Mapping[str, str]) -> Rows:
             raise InputError(problem, rows[0].source.path)
         rows = kept
     return rows
+
+
+def _by_role(rows: Rows, chosen: Mapping[str, str | None]) -> Iterator[dict[str, str]]:
+    """Each row's task, arm, success, cost and group. Each file may have its own names for them."""
+    for _, same_file in groupby(rows, lambda each: each.source.path):
+        own = list(same_file)
+        names = {role: chosen.get(role) or _column(role, None, own) for role in USUAL_NAMES}
+        for *_, row in own:
+            yield {role: _cell(row, name) for role, name in names.items()}
 
 
 def _column(role: str, given: str | None, rows: Rows) -> str | None:

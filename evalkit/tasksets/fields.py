@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from typing import Any, Literal
 
 from evalkit.files import digest
-from evalkit.tasksets.sheets import SheetDate, SheetError
+from evalkit.tasksets.sheets import Rounded, SheetDate, SheetError
 from evalkit.tasksets.task import Task
 from evalkit.tasksets.values import Bare, as_json
 
@@ -114,6 +114,8 @@ def _grading(
     expected = fields.get("expected", [])
     if isinstance(expected, dict) and expected.keys() == {"text", "answer_start"}:  # as in SQuAD
         expected = expected["text"]
+    if isinstance(expected, Rounded):
+        expected = expected.shown
     if isinstance(expected, SheetDate):
         raise ValueError(
             f"the spreadsheet made a date of the answer ({expected}); store it as text"

@@ -10,6 +10,7 @@ import re
 import warnings
 import zipfile
 from collections.abc import Iterator
+from decimal import MAX_PREC, ROUND_HALF_UP, Context, Decimal
 from pathlib import Path
 from typing import Any
 
@@ -20,7 +21,7 @@ MAX_ROWS = 2_000_000
 MAX_COLUMNS = 1_000
 Grid = Iterator[tuple[int, list[Any]]]
 _NUMBER_FORMAT = re.compile(
-    r"(?P<thousands>#,##)?(?P<whole>0+)(?:\.(?P<places>0+))?(?P<percent>%?)"
+    r"(?P<thousands>#,##)?(?P<whole>0+)(?:\.(?P<places>0+))?(?P<percent>(?:\\?\s)?%)?"
 )
 _MONEY_FORMAT = re.compile(r"[^;]*?(?:[$€£¥][^;]*0\.(0+)|0\.(0+)[^;]*[$€£¥])")
 _TIME_FORMATS = {
@@ -29,6 +30,8 @@ _TIME_FORMATS = {
     "hh:mm": "{:%H:%M}",
     "hh:mm:ss": "{:%H:%M:%S}",
 }
+_EXACT = Context(MAX_PREC)
+_UNCALCULATED = re.compile(rb'<c r="(\w+)"(?![^<>]* t=)[^<>]*><f>[^<]*</f>(?:<v ?/>|<v></v>)?</c>')
 _MERGED = re.compile(rb'<(?:\w+:)?mergeCell ref="([A-Z]+)(\d+):[A-Z]+(\d+)"')
 
 
@@ -38,6 +41,12 @@ class SheetDate(str):
 
 class SheetError(str):
     """Such as #NAME?, which is what typing `--force` into a cell leaves."""
+
+
+class Rounded(str):
+    """A number with all its digits, from a cell that shows fewer."""
+
+    shown: str
 
 
 def separated(text: str, separator: str, path: Path, *, strict: bool = True) -> Grid:
@@ -66,14 +75,16 @@ def worksheets(path: Path) -> dict[str, list[tuple[int, list[Any]]]]:
                 raise ValueError(f"it unpacks to more than {MAX_BYTES >> 20} MiB")
             book: Any = openpyxl.load_workbook(stream, read_only=True, data_only=True)
             sheets = (sheet for sheet in book.worksheets if sheet.sheet_state == "visible")
-            return {
-                sheet.title: _unmerged(
-                    list(_filled_rows(sheet)), archive.read(sheet._worksheet_path)
-                )
-                for sheet in sheets
-            }
+            return {x.title: _grid(x, archive.read(x._worksheet_path)) for x in sheets}
     except Exception as error:  # openpyxl passes on whatever its zip and XML readers raise
         raise InputError(f"cannot be read as a workbook: {error}", path) from None
+
+
+def _grid(sheet: Any, xml: bytes) -> list[tuple[int, list[Any]]]:
+    if b"<f>" in xml and (formula := _UNCALCULATED.search(xml)):
+        advice = "open it in a spreadsheet program and save it"
+        raise ValueError(f"the formula in {formula[1].decode()} was never calculated; {advice}")
+    return _unmerged(list(_filled_rows(sheet)), xml)
 
 
 def _filled_rows(sheet: Any) -> Grid:
@@ -124,11 +135,15 @@ def _shown(cell: Any) -> str:
         f"0.{money[1] or money[2]}" if money else cell.number_format
     ):
         number, places = value * (100 if style["percent"] else 1), len(style["places"] or "")
-        if abs(round(number, places) - number) < 1e-9:  # a format may pad, but not round
-            width = len(style["whole"]) + (places + 1 if places else 0)
-            return (
-                f"{number:0{width}{',' if style['thousands'] else ''}.{places}f}{style['percent']}"
-            )
+        width = len(style["whole"]) + (places + 1 if places else 0)
+        form = f"0{width}{',' if style['thousands'] else ''}.{places}f"
+        rounded = Decimal(f"{number:.15g}").quantize(Decimal(10) ** -places, ROUND_HALF_UP, _EXACT)
+        shown = f"{rounded:{form}}{'%' if style['percent'] else ''}"
+        if abs(float(rounded) - number) < 1e-9:
+            return shown
+        held = Rounded(f"{value:.15g}")
+        held.shown = shown
+        return held
     return str(value) if isinstance(value, int) else f"{value:.15g}"
 
 

@@ -10,6 +10,7 @@ from evalkit.errors import InputError
 from evalkit.tasksets.values import MAX_BYTES, Bare, Record, record_of
 
 MAX_DEPTH = 64
+_HASH_WORD = re.compile(r" (#\w\S{0,40})")
 _JSON_LITERAL = re.compile(r"true|false|null|-?(0|[1-9]\d*)(\.\d+)?([eE][-+]?\d+)?")
 
 
@@ -17,13 +18,14 @@ def yaml_documents(text: str, path: Path) -> list[Any]:
     anchors: dict[str, tuple[Any, int]] = {}
     stack: list[tuple[list[Any], Any, int]] = [([], None, 0)]  # items, opening event, size then
     size = line = 0
+    lines = text.splitlines()
     event: Any
     try:
         for event in yaml.parse(text, getattr(yaml, "CBaseLoader", yaml.BaseLoader)):
             line, before = event.start_mark.line + 1, size
             value: Any
             if isinstance(event, yaml.ScalarEvent):
-                value = event.value if event.style else _unquoted(event.value)
+                value = event.value if event.style else _unquoted(event, lines)
                 size += len(event.value) + 8
             elif isinstance(event, yaml.CollectionStartEvent):
                 stack.append(([], event, size))
@@ -54,7 +56,14 @@ def yaml_documents(text: str, path: Path) -> list[Any]:
     return [document for document in stack[0][0] if document is not None]
 
 
-def _unquoted(text: str) -> str | None:
+def _unquoted(event: Any, lines: list[str]) -> str | None:
+    text, end = event.value, event.end_mark
+    if (event.tag or "").startswith("!"):
+        raise ValueError(f"YAML takes {event.tag} for a tag; put the value in quotes")
+    rest = "".join(lines[end.line : end.line + 1])
+    if (lost := _HASH_WORD.match(rest, end.column)) and not _JSON_LITERAL.fullmatch(text):
+        advice = "put the value in quotes, or a space after the #"
+        raise ValueError(f"YAML takes {lost[1]} for a comment; {advice}")
     if text in ("", "~", "null"):
         return None
     return Bare(text) if _JSON_LITERAL.fullmatch(text) else text

@@ -7,7 +7,7 @@ from typing import Any
 from evalkit.display import excerpt
 from evalkit.files import write_atomically
 from evalkit.graders.json_reply import json_values
-from evalkit.graders.phrases import includes
+from evalkit.graders.phrases import said
 from evalkit.homes.memory import Lesson, Memory
 from evalkit.plans.scores import current_scores
 from evalkit.plans.session import Session
@@ -110,7 +110,7 @@ def _probe(reply: str, lesson: Lesson) -> dict[str, Any]:
     task = build_task(given, flat=False, grader="includes")
     if not task.expected:
         raise ValueError("it expects nothing, so an empty reply would pass")
-    if any(includes(task.prompt, answer) for answer in task.expected):
+    if said(task.prompt, task.expected):
         raise ValueError("its prompt holds its answer")
     if find_leaks([task], [lesson]):
         raise ValueError("its prompt copies the lesson")
@@ -118,7 +118,7 @@ def _probe(reply: str, lesson: Lesson) -> dict[str, Any]:
     return {
         "prompt": task.prompt,
         "expected": list(task.expected),
-        "forbidden": [text for text in task.forbidden if not includes(answers, text)],
+        "forbidden": [text for text in task.forbidden if not said(answers, [text])],
         "covers": [lesson.id],
         "probe": True,
     }

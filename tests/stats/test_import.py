@@ -45,6 +45,34 @@ def test_needs_no_project_and_counts_once(tmp_path):
     assert Context(tmp_path).store.rows("SELECT count(*) FROM imported") == [(40,)]
 
 
+def test_p_is_a_pass_beside_f_and_partial_beside_c(tmp_path):
+    lettered = CLEAN.replace(",1,", ",P,")
+    assert rates(imported(tmp_path, lettered.replace(",0,", ",F,"))[0]) == [0.25, 1]
+    assert rates(imported(tmp_path, lettered.replace(",0,", ",I,"))[0]) == [0.125, 0.5]
+
+
+def test_a_group_is_one_in_any_letter_case(tmp_path):
+    def net(names):
+        rows = (f"{t},{arm},{won},{names[int(t[1:]) % 4]}\n" for t, arm, won, _ in ROWS)
+        return imported(tmp_path, "task,arm,success,group\n" + "".join(rows))[0].success
+
+    assert net(["a", "b", "A", "B"]) == net("abab") != net("abcd")
+
+
+def test_each_file_may_name_its_columns_its_own_way(tmp_path):
+    def save(arm, header):
+        rows = (f"{task},{won},{cost}\n" for task, its, won, cost in ROWS if its == arm)
+        (tmp_path / f"{arm}.csv").write_text(f"{header}\n{''.join(rows)}")
+
+    save("none", "task,success,cost")
+    save("home", "task_id,passed,cost_usd")
+    [found] = imported(tmp_path, None, "none.csv", "home.csv")
+    assert found.stats == imported(tmp_path, CLEAN)[0].stats
+    save("home", "task,worked,cost")
+    with pytest.raises(InputError, match=r"home\.csv: has no column `success`"):
+        imported(tmp_path, None, "none.csv", "home.csv")
+
+
 def test_the_store_gives_back_what_was_imported(tmp_path):
     [shown] = imported(tmp_path, CLEAN + "t3,home,,\n", value=5)
     [(source, kept)] = stored_imports(Context(tmp_path))

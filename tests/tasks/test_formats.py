@@ -244,6 +244,14 @@ def test_any_damaged_file_is_frozen_or_refused_cleanly(frozen, name, at, inserte
         assert name in str(error)
 
 
+@pytest.mark.parametrize("answer", ["#ops-alerts", "Café in #ops", "!important", "!a or b"])
+def test_an_answer_that_yaml_would_drop_is_refused(frozen, answer):
+    text = "- prompt: Où? # a comment\n  expected: {}\n  forbidden: email\n  value: 2 #dollars\n"
+    with pytest.raises(InputError, match=r"a.yaml:2: YAML takes .* quotes"):
+        frozen("a.yaml", text.format(answer))
+    assert frozen("a.yaml", text.format(f'"{answer}"')).tasks == 1
+
+
 def test_a_workbook_is_read_as_it_shows(tmp_path):
     book = openpyxl.Workbook()
     sheet = book.active
@@ -257,6 +265,17 @@ def test_a_workbook_is_read_as_it_shows(tmp_path):
     book.save(path := tmp_path / "a.xlsx")
     found = [(*t.expected, t.group, t.value) for t in read_tasks(path, root=tmp_path).tasks]
     assert found == [("45.50", "shop", 1200), ("9:30", "shop", None), ("007", None, None)]
+
+    for cell, value, shown in (("C2", 1 / 3, "0.00"), ("C3", 0.15, "0\\ %"), ("C4", 2.5, "0")):
+        sheet[cell], sheet[cell].number_format = value, shown
+    book.save(path)
+    found = [task.expected[0] for task in read_tasks(path, root=tmp_path).tasks]
+    assert found == ["0.33", "15%", "3"]
+
+    sheet["C4"] = "=1+1"
+    book.save(path)
+    with pytest.raises(InputError, match=r"a.xlsx.*C4 was never calculated"):
+        read_tasks(path, root=tmp_path)
 
     sheet["C4"] = "#NAME?"
     book.save(path)
