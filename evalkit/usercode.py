@@ -69,6 +69,10 @@ def _with_all_used(first: Iterable[Path], root: Path) -> list[Path]:
     return list(found)
 
 
+def is_code(path: Path) -> bool:
+    return bool(_NAMED_SCRIPT.fullmatch(path.name)) or os.access(path, os.X_OK)
+
+
 def _is_script(path: Path) -> bool:
     """Text, and so not an interpreter or a model's weights."""
     if not os.path.isfile(path):  # noqa: PTH113 (Path's own raises on a word too long for a name)
@@ -91,11 +95,15 @@ def _imported_by(path: Path, root: Path) -> Iterator[Path]:
         nodes = list(ast.walk(ast.parse(path.read_bytes())))
     except (SyntaxError, ValueError):
         return
+    above = (folder.parent for folder in path.parents if (folder / "__init__.py").exists())
+    searched = (
+        [root] if "site-packages" in path.parts else [path.parent, *above, root, root / "src"]
+    )
     for node in nodes:
         if not isinstance(node, ast.Import | ast.ImportFrom):
             continue
         names = [alias.name for alias in node.names]
-        folders = [root] if "site-packages" in path.parts else [path.parent, root]
+        folders = searched
         if isinstance(node, ast.ImportFrom):
             if node.module:
                 names = [node.module, *(f"{node.module}.{name}" for name in names)]

@@ -12,11 +12,11 @@ from pathlib import Path
 
 from evalkit.agents.program import ProgramAgent
 from evalkit.agents.protocol import Outage, Reply, Request
-from evalkit.agents.reported import reported_reply
+from evalkit.agents.reported import edited_meanwhile, reported_reply
 from evalkit.errors import AgentUnavailable
 from evalkit.files import digest
 from evalkit.homes.memory import Memory
-from evalkit.usercode import command_files, contents
+from evalkit.usercode import command_files, contents, is_code
 
 MAX_OUTPUT_BYTES = 8 * 2**20
 _CANNOT_START = (126, 127)  # as shells report it
@@ -45,7 +45,16 @@ class CommandAgent(ProgramAgent):
 
     def version(self) -> str:
         """A hash of the scripts that the command names, and of those that they run or import."""
-        return digest(contents(self._scripts))
+        return digest(list(self._sources.values()))
+
+    @cached_property
+    def _sources(self) -> dict[Path, bytes]:
+        return dict(zip(self._scripts, contents(self._scripts), strict=True))
+
+    def _require_same_code(self) -> None:
+        for path, source in self._sources.items():
+            if not path.exists() or (is_code(path) and contents([path]) != [source]):
+                raise edited_meanwhile()
 
     @cached_property
     def _project_env(self) -> dict[str, str]:
@@ -75,6 +84,7 @@ class CommandAgent(ProgramAgent):
             read=[self.root, *self._scripts, *self.paths_in([*self._argv, *sys.path])],
             limit=MAX_OUTPUT_BYTES,
         )
+        self._require_same_code()
         if done.cut == "flood":
             return Reply(stop="crashed", transcript=f"printed over 8 MiB\n{done.stderr}")
         if done.ok:

@@ -10,13 +10,14 @@ import threading
 import traceback
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from functools import cache
+from functools import cache, cached_property
+from itertools import accumulate
 from pathlib import Path
 from typing import Any
 
 from evalkit.agents.kinds import AgentSetup
 from evalkit.agents.protocol import Agent, Outage, Reply, Request
-from evalkit.agents.reported import broken, reported_reply
+from evalkit.agents.reported import broken, edited_meanwhile, reported_reply
 from evalkit.errors import AgentUnavailable
 from evalkit.files import digest
 from evalkit.homes.memory import Memory
@@ -35,6 +36,13 @@ class PythonAgent(Agent):
         self._target = setup.settings.target or ""
 
     def version(self) -> str:
+        return self._filed_under
+
+    @cached_property
+    def _filed_under(self) -> str:
+        return self._version_on_disk()
+
+    def _version_on_disk(self) -> str:
         found = sources(self._target, self._setup.root)
         module, _, name = self._target.partition(":")
         if module == "__main__":  # a notebook's function, which has no file
@@ -43,6 +51,8 @@ class PythonAgent(Agent):
         return digest(found)
 
     async def start(self) -> None:
+        if self._filed_under != self._version_on_disk():
+            raise edited_meanwhile()
         await _on_own_loop(self._load)
 
     async def _load(self) -> None:
@@ -62,17 +72,23 @@ class PythonAgent(Agent):
 
     def _forget_outdated_modules(self, root: Path) -> None:
         """A notebook outlives edits, and a trial must run the code that it is filed under."""
-        version = self.version()
-        edited = _imported.get(self._target, version) != version
+        paths, version = source_files(self._target, root), self.version()
+        modules = [item for item in list(sys.modules.items()) if inspect.ismodule(item[1])]
+        files = {name: vars(module).get("__file__") for name, module in modules}
+        own = {str(path) for path in paths}
+        loaded = [name for name, file in files.items() if file in own and name != "__main__"]
+        known = _imported.get(self._target)
+        if loaded and (known != version if known else _saved_since_start(paths)):
+            for name in loaded:
+                for package in accumulate(name.split("."), "{}.{}".format):
+                    sys.modules.pop(package, None)
         _imported[self._target] = version
-        for path in source_files(self._target, root):
-            if path.is_relative_to(root):
-                parts = path.relative_to(root).with_suffix("").parts
-                name = ".".join(parts).removesuffix(".__init__")
-                if edited or getattr(sys.modules.get(name), "__file__", None) != str(path):
-                    sys.modules.pop(name, None)
-                # Bytecode is trusted by size and whole seconds, so it can miss a quick edit.
-                Path(importlib.util.cache_from_source(str(path))).unlink(missing_ok=True)
+        for path in (path for path in paths if path.is_relative_to(root)):
+            name = ".".join(path.relative_to(root).with_suffix("").parts).removesuffix(".__init__")
+            if files.get(name) != str(path):
+                sys.modules.pop(name, None)  # another project's
+            # Bytecode is trusted by size and whole seconds, so it can miss a quick edit.
+            Path(importlib.util.cache_from_source(str(path))).unlink(missing_ok=True)
 
     async def solve(self, request: Request, memory: Memory) -> Reply:
         is_async = inspect.iscoroutinefunction(self._function)
@@ -89,6 +105,13 @@ class PythonAgent(Agent):
                 await _require_free_loop()
             return Reply(stop="timeout")
         return reported_reply(answer, self._setup)
+
+
+def _saved_since_start(paths: list[Path]) -> bool:
+    """If so, what the user imported before evalkit did may be old."""
+    import psutil
+
+    return max(path.stat().st_mtime for path in paths) >= psutil.Process().create_time() - 1
 
 
 def _in_thread(function: Callable[[Request], Any], request: Request) -> asyncio.Future[Any]:

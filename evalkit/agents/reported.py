@@ -7,6 +7,7 @@ from numbers import Real
 
 from evalkit.agents.kinds import AgentSetup
 from evalkit.agents.protocol import Outage, Reply, Usage
+from evalkit.errors import AgentUnavailable
 
 
 def reported_reply(answer: object, setup: AgentSetup) -> Reply:
@@ -28,6 +29,11 @@ def reported_reply(answer: object, setup: AgentSetup) -> Reply:
 def broken(message: str) -> Outage:
     """For a fault in the user's own code, which may come after it has paid for a model."""
     return Outage(message, retry=False, maybe_billed=True)
+
+
+def edited_meanwhile() -> AgentUnavailable:
+    """A trial must run the code that it is filed under."""
+    return AgentUnavailable("The agent's code was edited during this call. Run it again.")
 
 
 def _amount(answer: Mapping[str, object], name: str) -> float | None:

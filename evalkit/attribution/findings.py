@@ -57,6 +57,9 @@ class Findings:
 
         # Tasks that nearly always go missing, or have had more trials than any question needs.
         self.given_up: Flags = record.lost >= 6 + 4 * self.counts
+        # More trials cannot settle a lesson that decides whether they go missing.
+        blind = self.tied_to_losses.any() & (record.lost >= 20 + self.counts / 20)
+        self.given_up |= blind
         self.given_up |= self.counts >= max(500, 30_000 // len(self.fits))
         self.least = self._least_trials()
         hiding = [fit.model.wants_empty_trial or fit.model.hides_duplicates for fit in self.fits]
@@ -72,6 +75,7 @@ class Findings:
         self.reopened: Flags = untried[:, None] & (record.wealth > 2).any(1) & ~self.settled
         self.negligible: Flags = self.live & ~suspect.any(0) & ~self.reopened.any(0)
         self.unsettled: Flags = self.live & ~self.settled & ~self.negligible
+        self.unsettled &= ~(self.tied_to_losses & blind.any())
 
     def short_of(self, bar: float) -> Floats:
         """[sign, lesson]: by how many nats the bets must grow for the evidence to reach `bar`."""

@@ -7,7 +7,7 @@ import logging
 import os
 import signal
 import sys
-from typing import NoReturn
+import threading
 
 import click
 
@@ -15,6 +15,8 @@ from evalkit import __version__
 from evalkit.cli import lifecycle, measure, prepare, present
 from evalkit.display import printable
 from evalkit.errors import EvalkitError
+
+_SECONDS_TO_EXIT = 5
 
 
 class _InOrderOfUse(click.Group):
@@ -54,25 +56,31 @@ def main() -> None:
     sys.stdout.reconfigure(errors="replace")  # type: ignore[union-attr]
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     logging.basicConfig(format="%(message)s")
+    code = _run()
+    # Python waits for every thread before it exits, and an agent's may have hung.
+    timer = threading.Timer(_SECONDS_TO_EXIT, os._exit, [code])
+    timer.daemon = True
+    timer.start()
+    sys.exit(code)
+
+
+def _run() -> int:
     try:
-        sys.exit(evalkit.main(prog_name="evalkit", standalone_mode=False))
+        return int(evalkit.main(prog_name="evalkit", standalone_mode=False))
     except click.Abort:
-        _fail("interrupted", 130)
+        return _fail("interrupted", 130)
     except click.ClickException as error:
         error.show()
-        _exit(error.format_message(), error.exit_code)
+        return _fail(error.format_message(), error.exit_code, is_shown=True)
     except EvalkitError as error:
-        _fail(str(error), error.exit_code)
+        return _fail(str(error), error.exit_code)
     except OSError as error:
-        _fail(f"{error.filename}: {error.strerror}" if error.filename else str(error), 2)
+        return _fail(f"{error.filename}: {error.strerror}" if error.filename else str(error), 2)
 
 
-def _fail(message: str, code: int) -> NoReturn:
-    print(f"evalkit: {printable(message)}", file=sys.stderr)
-    _exit(message, code)
-
-
-def _exit(message: str, code: int) -> NoReturn:
+def _fail(message: str, code: int, *, is_shown: bool = False) -> int:
+    if not is_shown:
+        print(f"evalkit: {printable(message)}", file=sys.stderr)
     if "--json" in sys.argv:
-        print(json.dumps({"error": message}))
-    sys.exit(code)
+        print(json.dumps({"error": message}), flush=True)
+    return code

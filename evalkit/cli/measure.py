@@ -80,6 +80,7 @@ def compare(
     type=Choice(["hurts", "regression"], case_sensitive=False),
     help="Exit with 1 on this.",
 )
+@flag("--accept", help="Test later edits against this home, though it did worse.")
 @spends
 @scheduler
 def nightly(scheduler: str | None, **options: Any) -> Result:

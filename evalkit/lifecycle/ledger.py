@@ -74,6 +74,11 @@ class Ledger:
         """How much of the margin the prunes still in force have used."""
         return sum(entry.grounds.loss for entry in self.in_force)
 
+    @property
+    def restored(self) -> set[str]:
+        """The lessons that `undo` brought back."""
+        return {c.id for entry in self.entries for c in entry.changes if c.action == "restore"}
+
     def annotate(
         self, lessons: Iterable[Lesson], used: Mapping[str, date] | None = None
     ) -> list[Lesson]:

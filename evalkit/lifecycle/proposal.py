@@ -18,6 +18,7 @@ from evalkit.lifecycle.rules import Rules
 
 _PROMOTIONS = {"provisional": "validated", "testing": "working"}
 _KEPT = "kept, because the home did worse without it"
+_RESTORED = "you brought it back, so only `evalkit prune --apply` retires it"
 
 
 @dataclass(frozen=True)
@@ -41,17 +42,20 @@ def propose(
     *,
     untested: bool = False,
     keep: Collection[str] = (),
+    unattended: bool = False,
     by_hand: Mapping[str, str] | None = None,
     used: Mapping[str, date] | None = None,
 ) -> Proposal:
     """What should go, what deserves a look, and whose marks are due for a change.
 
     `scores` must be current and come from held-out tasks. `by_hand` maps ids to reasons, and
-    `used` maps ids to the day of their last retrieval.
+    `used` maps ids to the day of their last retrieval. An `unattended` prune respects an undo.
     """
+    restored = ledger.restored if unattended else set()
+    kept = {*keep, *restored}
     lessons = sorted(ledger.annotate(home.lessons, used), key=lambda x: strength(x, scores))
     free = {
-        x.id: scores[x.id] for x in lessons if x.id in scores and not (x.pinned or x.id in keep)
+        x.id: scores[x.id] for x in lessons if x.id in scores and not (x.pinned or x.id in kept)
     }
     stand_ins = {name for score in free.values() for name in score.redundant_with}
     spare = [score for score in free.values() if score.id not in stand_ins]
@@ -75,8 +79,10 @@ def propose(
         if lesson.id in reasons:
             retire.append(Change.of(lesson, "retire", reasons[lesson.id], verdict))
             continue
+        doubt = _measured_doubt(lesson, scores)
         doubts = [
-            _KEPT if lesson.id in keep else _measured_doubt(lesson, scores),
+            _KEPT if lesson.id in keep else doubt,
+            _RESTORED if doubt and lesson.id in restored else None,
             *(why for _, why in expired(lesson, scores, rules, today)),
             crowded.get(lesson.id),
         ]

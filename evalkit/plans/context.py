@@ -13,6 +13,7 @@ if TYPE_CHECKING:
 
     from evalkit.config import Config
     from evalkit.homes.home import Home
+    from evalkit.runner.secrets import Scrubber
     from evalkit.store.database import Store
     from evalkit.tasksets.frozen import FrozenSet
 
@@ -78,8 +79,12 @@ class Context:
         """Held, re-entrantly, by whatever spends, so that two calls never buy the same trial."""
         from filelock import FileLock
 
-        self.store.cache.mkdir(parents=True, exist_ok=True)
-        return FileLock(self.store.cache / "spending.lock")
+        return FileLock(self.store.locks / "spending")
+
+    def scrubber(self) -> Scrubber:
+        from evalkit.runner.secrets import Scrubber, configured_keys
+
+        return Scrubber(configured_keys(self.config.agent, self.config.judge))
 
     def load_home(self, path: str | Path | None = None) -> Home:
         """The project's home, or the one at `path`, as it is on disk now."""

@@ -1,10 +1,13 @@
 """What `--dry-run` gives."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 
 from evalkit.display import Block, Result, count, dollars
+from evalkit.plans.refresh import stale_replies
 from evalkit.plans.study import Study
+from evalkit.store.trials import mean_cost_at, needs_repricing
+from evalkit.tasksets.task import Task
 
 
 @dataclass(frozen=True)
@@ -32,6 +35,10 @@ class Forecast(Result):
         """`characters` is the usual length of a prompt with its memory."""
         series = study.series()
         each, basis = series.mean_cost, f"the mean of {count(series.priced, 'earlier trial')}"
+        price = study.config.price
+        if price and needs_repricing(study.store, series, price.source):
+            each = mean_cost_at(study.store, series, price.rates)
+            basis = "the tokens of earlier trials"
         if each is None:
             each, basis = study.guess_cost(characters), "the length of the prompts"
         if each is None:
@@ -39,6 +46,13 @@ class Forecast(Result):
         if budget is not None and each:
             trials = min(trials, int(budget / each))
         return cls(trials, trials * each, reused, basis, at_most)
+
+    def regrading(
+        self, study: Study, tasks: Sequence[Task], lineups: Mapping[str, str] | None = None
+    ) -> "Forecast":
+        """With the judgements that `Session.regrade` would buy."""
+        stale = stale_replies(study, tasks, lineups)
+        return replace(self, judgements=sum(reply.task.judged for reply in stale))
 
     def blocks(self) -> Iterator[Block]:
         buying = f"Would buy {'up to ' if self.at_most else ''}{count(self.trials, 'trial')}"

@@ -6,7 +6,6 @@ are only ever read together.
 
 import random
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import replace
 from functools import cached_property, lru_cache
 from operator import itemgetter
 from typing import Any, NamedTuple
@@ -19,7 +18,6 @@ from evalkit.plans.arms import Arm, mask_of
 from evalkit.plans.blocks import Blocks
 from evalkit.plans.comparison import Comparison, compared
 from evalkit.plans.forecast import Forecast
-from evalkit.plans.refresh import stale_replies
 from evalkit.plans.session import Session
 from evalkit.plans.study import Study
 from evalkit.runner.trial import Order
@@ -152,8 +150,7 @@ class Pairs:
         lacking = self._lacking(stored, cells, self.rows_of(stored, cells))
         reused = int(stored.answered.sum())
         forecast = Forecast.of(self.study, lacking, self._mean_size(cells), budget, reused=reused)
-        stale = stale_replies(self.study, self.tasks, self._lineup_names)
-        return replace(forecast, judgements=sum(reply.task.judged for reply in stale))
+        return forecast.regrading(self.study, self.tasks, self._lineup_names)
 
     def trial_id(self, blocks: Blocks, row: int, arm: int) -> str:
         """The id that `evalkit show` takes."""

@@ -54,6 +54,7 @@ class Session:
         self.out_of_budget = False
         self.last_error: str | None = None
         self._replies: Counter[str | None] = Counter()  # by model
+        self._scrub = study.project.scrubber()
         self._blocks = itertools.count()
         self._stack = ExitStack()
         self._homes: dict[str, Home] = {}
@@ -128,7 +129,8 @@ class Session:
                 {"id": lesson.id, "file": lesson.file, "line": lesson.line, "text": lesson.text}
                 for lesson in home.lessons
             ]
-            self.note("snapshots", {"id": home.id, "arm": arm, "lessons": lessons})
+            row = {"id": home.id, "arm": arm, "lessons": lessons}
+            self.note("snapshots", self._scrub.within(row))
 
     @contextmanager
     def showing(self, label: str, total: int | None) -> Iterator[None]:
@@ -163,7 +165,8 @@ class Session:
             task = order.task
             if task.hash not in self._stored:
                 self._stored.add(task.hash)
-                self.note("tasks", {"id": task.hash, "task_id": task.id, "prompt": task.prompt})
+                prompt = self._scrub.text(task.prompt)
+                self.note("tasks", {"id": task.hash, "task_id": task.id, "prompt": prompt})
             journal.append("tries", shared | trial_row(order, outcome))
             self.bought += 1
             if outcome.stop:
@@ -194,7 +197,7 @@ class Session:
             "started_at": now(),
             "plan": self.plan,
             "agent": study.agent_id,
-            "settings": study.settings.identity(),
+            "settings": self._scrub.within(study.settings.identity()),
             "agent_version": study.agent_version,
             "set_name": study.config.set,
             "set_hash": study.frozen.hash if study.uses_set else None,

@@ -97,7 +97,8 @@ class Study:
             return digest(identity, self.agent_version, client)
         except AgentUnavailable:
             # Old evidence can be read on a machine that lacks the agent.
-            if self.store.exists and (known := trials.last_agent(self.store, identity)):
+            as_stored = project.scrubber().within(identity)
+            if self.store.exists and (known := trials.last_agent(self.store, as_stored)):
                 return known
             return digest(identity)
 

@@ -3,11 +3,14 @@
 import math
 from dataclasses import dataclass
 
+from evalkit.agents.protocol import GRADED
 from evalkit.errors import InputError
+from evalkit.runner.trial import Outcome
 
 # Cheap trials end first, so those still in flight are dearer than those seen. While several run at
 # once, this many times more is set aside: at first, and when most of this call's trials have ended.
 _CAUTION_EARLY, _CAUTION_LATER = 5, 3
+_UNPRICED_AT_START = 6  # trials, before giving up on learning what one costs
 
 
 @dataclass
@@ -18,7 +21,8 @@ class Budget:
     seen: int = 0  # how many known costs that is the highest of
     guess: float = 0.0  # the least that a trial could cost, until one is known
     known: float = 0.0
-    unpriced: int = 0
+    unpriced: int = 0  # trials
+    cut_short: int = 0  # those of them that never replied, as at a timeout
     priced: int = 0
     lost: int = 0  # attempts that may have been billed, but gave no reply
 
@@ -29,7 +33,7 @@ class Budget:
     @property
     def spent(self) -> float | None:
         """Dollars paid in this call, or None when no reply had a known cost."""
-        return None if self.unpriced and not self.priced else self.known
+        return None if self.unpriced and not (self.priced or self.known) else self.known
 
     @property
     def reserve(self) -> float:
@@ -49,17 +53,34 @@ class Budget:
         ended = self.priced + self.unpriced
         if in_flight and (self.seen < 2 or ended < max(2, trials)):
             return False  # learn what each arm costs today before starting more
-        if not self.seen and self.unpriced:
+        may_be_chance = self.guess or self.cut_short == self.unpriced
+        if not self.seen and self.unpriced >= (_UNPRICED_AT_START if may_be_chance else 1):
             raise InputError(
                 "A budget cannot be kept, because the cost of a trial is unknown. Add [price] "
                 "(and [judge_price], for a judge) to evalkit.toml and have the agent report "
                 "tokens, or leave out the budget."
             )
-        needed = (trials + in_flight) * self.reserve
+        needed = trials + in_flight
         if in_flight:
-            early = 2 * (trials + in_flight) > ended
-            needed *= _CAUTION_EARLY if early else _CAUTION_LATER
-        return self.remaining > 0 and needed <= self.remaining + 1e-12
+            needed *= _CAUTION_EARLY if 2 * needed > ended else _CAUTION_LATER
+        return self.covers(needed)
+
+    def covers(self, trials: int) -> bool:
+        return self.remaining > 0 and trials * self.reserve <= self.remaining + 1e-12
+
+    def charge_for(self, outcome: Outcome) -> None:
+        self.lost += bool(outcome.maybe_billed)
+        self.known += outcome.outage_cost
+        self.guess = max(self.guess, outcome.outage_cost)
+        if outcome.stop is None:
+            return
+        known = (outcome.cost or 0.0) + (outcome.grader_cost or 0.0)
+        if None in (outcome.cost, outcome.grader_cost):
+            self.known += known
+            self.unpriced += 1
+            self.cut_short += outcome.stop not in GRADED
+        else:
+            self.charge(known)
 
     def charge(self, dollars: float | None, *, is_trial: bool = True) -> None:
         """`is_trial` is false for charges that say nothing of what the next trial will cost."""

@@ -73,10 +73,8 @@ class Dispatcher:
 
     async def _fly(self, order: Order) -> None:
         try:
-            outcome = await self._executor.perform(order)
-            self._budget.charge(outcome.billed, is_trial=outcome.stop is not None)
+            outcome = await self._perform(order)
             self._budget.trials_left -= 1
-            self._budget.lost += outcome.maybe_billed or 0
             self._record(order, outcome)
             if outcome.fatal:
                 raise AgentUnavailable(outcome.error)
@@ -90,6 +88,17 @@ class Dispatcher:
             # Trials in flight are paid for, so they finish and are kept before this is raised.
             self._failure = self._failure or error
             self._executor.halt()
+
+    async def _perform(self, order: Order) -> Outcome:
+        """An attempt that failed at a cost is repeated only while the budget holds."""
+        budget, wasted = self._budget, 0.0
+        while True:
+            outcome = await self._executor.perform(order)
+            budget.charge_for(outcome)
+            if not (outcome.may_retry and not self._failure and budget.covers(len(self._flying))):
+                return outcome._replace(outage_cost=outcome.outage_cost + wasted)
+            wasted += outcome.outage_cost
+            order = order._replace(attempts=outcome.attempts)
 
     def _land(self, flight: asyncio.Task[None]) -> None:
         self._flying.discard(flight)

@@ -2,21 +2,47 @@
 
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import pairwise
+from typing import Any
 
+from evalkit.agents.settings import AgentSettings
 from evalkit.runner.trial import Outcome
 
-_SECRET_NAME = re.compile(r"(^|_)(API_?KEY|KEY|TOKEN|SECRET|PASSWORD)$", re.I)
+_SECRET_NAME = re.compile(r"(^|[_-])(API_?KEY|KEY|TOKEN|SECRET|PASSWORD)$", re.I)
+_SHORTEST_GUESSED = 12
 _LIMITS = {"error": 2_000, "detail": 20_000, "output": 2**22, "diff": 2**20, "transcript": 2**22}
+
+
+def configured_keys(*agents: AgentSettings | None) -> Iterator[str]:
+    """What `api_key_env` names, and what a command is given after a flag such as --api-key."""
+    for agent in filter(None, agents):
+        yield os.environ.get(agent.api_key_env or "", "").strip()
+        words = (part for word in agent.command for part in word.split("=", 1))
+        for name, value in pairwise(words):
+            if _SECRET_NAME.search(name) and len(value) >= _SHORTEST_GUESSED:
+                yield value
 
 
 class Scrubber:
     def __init__(self, secrets: Iterable[str]) -> None:
-        # A `python` agent finds its own keys, so any variable named like one counts.
-        named = (value for name, value in os.environ.items() if _SECRET_NAME.search(name))
-        found = {secret for secret in secrets if len(secret) >= 8}
-        found |= {value for value in named if len(value) >= 12}
-        self._secrets = sorted(found, key=len, reverse=True)
+        self._secrets = [secret for secret in secrets if len(secret) >= 8]
+        self._read_environment()
+
+    def _read_environment(self) -> None:
+        """A `python` agent finds its own keys, so any variable named like one counts."""
+        variables = dict(os.environ)
+        named = (value for name, value in variables.items() if _SECRET_NAME.search(name))
+        found = {*self._secrets, *(value for value in named if len(value) >= _SHORTEST_GUESSED)}
+        self._secrets, self._variables = sorted(found, key=len, reverse=True), len(variables)
+
+    def within(self, value: Any) -> Any:
+        """JSON-like values, without the keys."""
+        if isinstance(value, Mapping):
+            return {name: self.within(item) for name, item in value.items()}
+        if isinstance(value, list | tuple):
+            return [self.within(item) for item in value]
+        return self.text(value) if isinstance(value, str) else value
 
     def text(self, text: str) -> str:
         for secret in self._secrets:
@@ -24,6 +50,8 @@ class Scrubber:
         return text
 
     def outcome(self, outcome: Outcome) -> Outcome:
+        if outcome.error or len(os.environ) != self._variables:
+            self._read_environment()  # the agent may have loaded a .env file since
         changes = {}
         for name, limit in _LIMITS.items():
             if original := getattr(outcome, name):

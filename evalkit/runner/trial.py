@@ -20,6 +20,7 @@ class Order(NamedTuple):
     snapshot: str | None = None
     mask: str | None = None  # "1" or "0" for each lesson of the snapshot
     is_retry: bool = False
+    attempts: int = 0  # that have failed already, in this call
 
     @property
     def id(self) -> str:
@@ -57,14 +58,8 @@ class Outcome(NamedTuple):
     diff: str | None = None
     transcript: str | None = None
     fatal: bool | None = None  # the agent cannot go on; not a column
-    maybe_billed: int | None = None  # how many failed attempts were; not a column
-
-    @property
-    def billed(self) -> float | None:
-        """All that the trial cost, or None if a part of that is unknown."""
-        if self.grader_cost is None or (self.cost is None and self.stop is not None):
-            return None
-        return (self.cost or 0.0) + self.grader_cost + self.outage_cost
+    maybe_billed: bool | None = None  # the last attempt failed at an unknown cost; not a column
+    may_retry: bool | None = None  # if the budget allows; not a column
 
 
 def trial_row(order: Order, outcome: Outcome) -> dict[str, Any]:

@@ -16,7 +16,7 @@ from evalkit.errors import AgentUnavailable, EvalkitError
 from evalkit.files import now
 from evalkit.graders.grade import Grade
 from evalkit.graders.grading import Grading
-from evalkit.runner.secrets import Scrubber
+from evalkit.runner.secrets import Scrubber, configured_keys
 from evalkit.runner.trial import Order, Outcome
 from evalkit.runner.workspace import Workspace, Workspaces
 from evalkit.sandbox.sandbox import Sandbox
@@ -65,7 +65,8 @@ class Worker:
         """Enough to grade stored replies, which needs neither the agent nor its key."""
         if self._judge:
             await self._start(self._judge)
-        self.scrub = Scrubber(secret for agent in self._running for secret in agent.secrets)
+        found = (secret for agent in self._running for secret in agent.secrets)
+        self.scrub = Scrubber([*found, *configured_keys(self.setup.agent, self.setup.judge)])
 
     async def _start(self, agent: Agent) -> None:
         if agent not in self._running:
@@ -85,27 +86,25 @@ class Worker:
 
     async def perform(self, order: Order) -> Outcome:
         started_at = now()
-        failures: list[Outage] = []
         fields: dict[str, Any] = {}
+        attempts = order.attempts + 1
         try:
-            while not await self._attempt(order, fields, failures):
-                await self._wait_to_retry(failures)
+            while outage := await self._attempt(order, fields):
+                is_paid = bool(outage.cost or outage.maybe_billed)
+                fields = {"outage_cost": outage.cost, "maybe_billed": outage.maybe_billed or None}
+                await self._wait_to_retry(outage, attempts)
+                if is_paid:  # whoever keeps the budget decides
+                    fields |= {"error": str(outage), "may_retry": True}
+                    break
+                attempts += 1
         except AgentUnavailable as error:
             fields |= {"error": str(error), "fatal": True}
         except (Outage, EvalkitError, OSError) as error:
             fields["error"] = str(error)
-        return self.scrub.outcome(
-            Outcome(
-                started_at,
-                attempts=max(1, len(failures) + ("stop" in fields)),
-                outage_cost=sum(failure.cost for failure in failures),
-                maybe_billed=sum(each.maybe_billed for each in failures) if failures else None,
-                **fields,
-            )
-        )
+        return self.scrub.outcome(Outcome(started_at, attempts=attempts, **fields))
 
-    async def _attempt(self, order: Order, fields: dict[str, Any], failures: list[Outage]) -> bool:
-        """False after an outage. Fills `fields` as it goes, so that a paid reply is always kept."""
+    async def _attempt(self, order: Order, fields: dict[str, Any]) -> Outage | None:
+        """Fills `fields` as it goes, so that a paid reply is always kept."""
         task, memory = order.task, order.memory
         await self._sleep(self._resume_at - time.monotonic())
         opening: AbstractAsyncContextManager[Workspace | None] = nullcontext()
@@ -119,38 +118,36 @@ class Worker:
                     Request(task.id, task.prompt, memory.text, path, order.seed), memory
                 )
             except Outage as outage:
-                failures.append(outage)
-                return False
+                return outage
             fields |= _reply_fields(reply)
             fields["seconds"] = time.monotonic() - began
             if workspace and task.has_workspace:
                 fields["diff"] = await workspace.diff() or None
             if reply.stop not in GRADED:
                 fields["success"] = False
-                return True
+                return None
             if workspace and task.check:
                 check = await workspace.check(task, reply.output)
                 fields["checked"] = check.success
                 if not check.success:
                     fields |= grade_fields(check)
-                    return True
+                    return None
         fields["grader"] = self.grading.fingerprint(task)
         grade = await self.grading.grade(task, reply.output)
         fields |= grade_fields(grade) | {"grader_cost": grade.cost}
-        return True
+        return None
 
-    async def _wait_to_retry(self, failures: list[Outage]) -> None:
-        """Raises the last failure if it is not to be retried."""
-        outage = failures[-1]
+    async def _wait_to_retry(self, outage: Outage, attempts: int) -> None:
+        """Raises the outage if it is not to be retried."""
         pause = outage.retry_after or 0.0
         if pause > LONGEST_PAUSE:
             raise AgentUnavailable(f"The provider asks for a pause of {pause:,.0f} s. {outage}")
         # The provider's word holds for every trial, not only this one.
         self._resume_at = max(self._resume_at, time.monotonic() + pause)
-        if not outage.retry or len(failures) > self.setup.agent.retries:
+        if not outage.retry or attempts > self.setup.agent.retries:
             raise outage
         if outage.retry_after is None:
-            pause = min(30, 0.25 * 2 ** len(failures)) + random.uniform(0, 0.5)
+            pause = min(30, 0.25 * 2**attempts) + random.uniform(0, 0.5)
         await self._sleep(pause)
         if self._halted.is_set():
             raise outage

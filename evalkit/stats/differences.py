@@ -49,7 +49,7 @@ class TaskMeans:
         return confidence(units, -max(flip + usual, dearest), max(flip - usual, -cheapest))
 
 
-def task_means(sample: PairedSample) -> TaskMeans:
+def task_means(sample: PairedSample, most_unpriced: float = MOST_UNPRICED) -> TaskMeans:
     whole = ~np.isnan(sample.success[:, 0] + sample.success[:, 1])
     task = sample.task[whole]
     repeats = np.bincount(task, minlength=len(sample.value))
@@ -61,7 +61,7 @@ def task_means(sample: PairedSample) -> TaskMeans:
 
     cost = sample.cost[whole]
     unpriced = np.isnan(cost)
-    priced = len(task) > 0 and max(arm.mean() for arm in unpriced.T) <= MOST_UNPRICED
+    priced = len(task) > 0 and max(arm.mean() for arm in unpriced.T) <= most_unpriced
     if priced and unpriced.any():
         cost = np.where(unpriced, np.nanmean(cost, axis=0), cost)
     return TaskMeans(

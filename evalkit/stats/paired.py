@@ -40,7 +40,7 @@ class PairedResult:
     lost: tuple[int, ...] = ()
     more_tasks: int | None = None  # about how many would settle an undecided verdict
     more_repeats: int | None = None  # or further repeats of each task, if that would do
-    missing_matters: bool = False  # the verdict is undecided only because of missing trials
+    missing_matters: bool = False  # the verdict is undecided only for lack of trials or costs
     margin_dollars: float = 0.0
     all_failed: bool = False  # no trial passed in either arm, which decides nothing
     unpriced: int = 0  # trials of unknown cost; a few are counted at their arm's mean
@@ -61,7 +61,10 @@ def compare_arms(sample: PairedSample, *, margin: float, alpha: float = 0.05) ->
     more_tasks = more_repeats = None
     if verdict == "undecided" and not all_failed:
         more_tasks, more_repeats = _still_needed(sample, means, deciding, limit, alpha)
-    fragile = verdict != "undecided" and _missing_matters(sample, means, verdict, limit, alpha)
+    fragile = verdict != "undecided" and (
+        _missing_matters(sample, means, verdict, limit, alpha)
+        or (net is None and _known_costs_disagree(sample, verdict, margin_dollars, alpha))
+    )
     cost = None if means.cost is None else means.cost_change().interval(alpha)
     return PairedResult(
         verdict="undecided" if fragile else verdict,
@@ -143,6 +146,16 @@ def _missing_matters(
         if verdict_of(change.interval(alpha), limit) != verdict:
             return True
     return False
+
+
+def _known_costs_disagree(
+    sample: PairedSample, verdict: Verdict, limit: float, alpha: float
+) -> bool:
+    """Costs too patchy to report can still overturn a verdict on success alone."""
+    means = task_means(sample, most_unpriced=1 - 1e-9)
+    if means.cost is None:
+        return False
+    return verdict_of(means.net_change(means.value).interval(alpha), limit) != verdict
 
 
 def _still_needed(

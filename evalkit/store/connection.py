@@ -36,14 +36,13 @@ _IN_USE = ("could not set lock", "different configuration", "already open", "ano
 
 @contextmanager
 def connected(
-    database: Path, journal: Path, cache: Path, size: int, *, read_only: bool
+    paths: list[Path], journal: Path, lock: Path, size: int, *, read_only: bool
 ) -> Iterator[DuckDBPyConnection]:
-    """`size` is the journal's, in bytes."""
-    cache.mkdir(parents=True, exist_ok=True)
+    """`paths` are the database's and its spare's. `size` is the journal's, in bytes."""
     settings = _SETTINGS | (_WHEN_SMALL if size < _SMALL_JOURNAL else {})
-    with FileLock(cache / "database.lock", _LONGEST_WAIT, thread_local=False):
+    with FileLock(lock, _LONGEST_WAIT, thread_local=False):
         # While a notebook holds the database, a spare built from the same journal stands in.
-        path, connection = _first_free([database, cache / "spare.duckdb"], journal, settings)
+        path, connection = _first_free(paths, journal, settings)
         try:
             if read_only:
                 connection.close()

@@ -20,6 +20,7 @@ class Store:
     def __init__(self, folder: Path) -> None:
         self.path = folder / "evalkit.duckdb"
         self.cache = folder / ".cache"  # what can be made again
+        self.locks = folder / ".locks"  # apart, so that the cache can be deleted during a run
         self._journals = folder / "journal"
         self._turn = threading.RLock()
         self._connection: DuckDBPyConnection | None = None
@@ -108,7 +109,9 @@ class Store:
     def _open(self, closer: ExitStack, read_only: bool) -> "DuckDBPyConnection":
         from evalkit.store.connection import connected
 
-        opening = connected(self.path, self._journals, self.cache, self.size, read_only=read_only)
+        self.cache.mkdir(parents=True, exist_ok=True)
+        paths, lock = [self.path, self.cache / "spare.duckdb"], self.locks / "database"
+        opening = connected(paths, self._journals, lock, self.size, read_only=read_only)
         connection = closer.enter_context(opening)
         closer.callback(setattr, self, "_connection", None)
         if self._is_reusing:

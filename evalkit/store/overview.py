@@ -5,6 +5,7 @@ from datetime import datetime
 from typing import Any
 
 from evalkit.store.database import Store
+from evalkit.store.trials import ON_A_TASK
 
 
 def spend_by_arm(store: Store) -> list[Any]:
@@ -35,13 +36,14 @@ def commonest_errors(store: Store) -> list[Any]:
 def stale_trials(store: Store, agent: str, model: str | None, graders: dict[str, str]) -> list[Any]:
     """(cause, trials), where the cause is `agent`, `model`, `task` or `grader`."""
     return store.rows(
-        """SELECT CASE WHEN agent <> $agent THEN 'agent' WHEN model <> $model THEN 'model'
+        f"""SELECT CASE WHEN agent <> $agent THEN 'agent' WHEN model <> $model THEN 'model'
             WHEN hash IS NULL THEN 'task' WHEN grader <> fingerprint THEN 'grader' END AS cause,
             count(*)
         FROM tries LEFT JOIN (
             SELECT unnest($hashes) AS hash, unnest($fingerprints) AS fingerprint
         ) ON hash = task_hash
-        WHERE success IS NOT NULL AND cause IS NOT NULL GROUP BY 1 ORDER BY 2 DESC""",
+        WHERE success IS NOT NULL AND cause IS NOT NULL AND {ON_A_TASK}
+        GROUP BY 1 ORDER BY 2 DESC""",
         {
             "agent": agent,
             "model": model,

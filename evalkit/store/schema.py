@@ -37,6 +37,10 @@ TABLES = {
         news VARCHAR[], lesson_verdicts JSON""",
 }
 
+COST_AT_RATES = """((input_tokens - cache_read_tokens - cache_write_tokens) * rates[1]
+    + output_tokens * rates[2] + cache_read_tokens * rates[3]
+    + cache_write_tokens * rates[4]) / 1e6"""
+
 # Run after rows arrive in a table. `first_new` is the lowest `rowid` that they can have.
 AFTER_ARRIVAL = {
     "tries": """
@@ -53,11 +57,8 @@ AFTER_ARRIVAL = {
             FROM regrades WHERE rowid >= {first_new}
             QUALIFY row_number() OVER (PARTITION BY id ORDER BY started_at DESC) = 1
         ) AS new WHERE tries.id = new.id AND replaced IS NULL""",
-    "reprices": """
-        UPDATE tries SET price_source = source, cost = (
-            (input_tokens - cache_read_tokens - cache_write_tokens) * rates[1]
-            + output_tokens * rates[2] + cache_read_tokens * rates[3]
-            + cache_write_tokens * rates[4]) / 1e6
+    "reprices": f"""
+        UPDATE tries SET price_source = source, cost = {COST_AT_RATES}
         FROM (
             FROM reprices QUALIFY row_number() OVER (PARTITION BY id ORDER BY started_at DESC) = 1
         ) AS new WHERE agent = new.id AND tries.started_at < new.started_at

@@ -6,11 +6,14 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from evalkit.store.database import Store
+from evalkit.store.schema import COST_AT_RATES
 
 # `grader` is null where no grader had a say, as after a timeout. Such a result always stands.
 CURRENT_SUCCESS = "CASE WHEN coalesce(tries.grader = fingerprint, true) THEN success::DOUBLE END"
 FINGERPRINTS = """(SELECT key AS task_hash, value ->> '$' AS fingerprint
     FROM json_each($fingerprints))"""
+# Other calls to the agent, such as `doctor`'s canary, are stored as trials too.
+ON_A_TASK = "(lineup IS NOT NULL OR plan NOT IN ('draft', 'doctor'))"
 # Once `nightly` has found drift, earlier trials describe a model that is gone.
 DRIFT = """(SELECT make_timestamp((coalesce(max(since), 0) * 1e6)::BIGINT)
     FROM nights WHERE agent = $agent)"""
@@ -46,12 +49,11 @@ def series_of(store: Store, agent: str) -> Series:
     if not store.exists:
         return Series(agent)
     [row] = store.remembered(
-        """WITH latest AS (SELECT arg_max(model, started_at) AS name FROM tries WHERE agent = $1)
+        f"""WITH latest AS (SELECT arg_max(model, started_at) AS name FROM tries WHERE agent = $1)
         SELECT any_value(name), count(*), count(cost), avg(cost + grader_cost),
             quantile_disc(cost + grader_cost, 0.99)
         FROM tries, latest
-        WHERE agent = $1 AND stop IS NOT NULL AND coalesce(model = name, true)
-            AND (lineup IS NOT NULL OR plan NOT IN ('draft', 'doctor'))""",
+        WHERE agent = $1 AND stop IS NOT NULL AND coalesce(model = name, true) AND {ON_A_TASK}""",
         agent,
     )
     return Series(agent, *row)
@@ -73,6 +75,17 @@ def needs_repricing(store: Store, series: Series, source: str) -> bool:
             [series.agent, source],
         )
     )
+
+
+def mean_cost_at(store: Store, series: Series, rates: Sequence[float]) -> float | None:
+    """What `series.mean_cost` would be after repricing."""
+    [(mean,)] = store.rows(
+        f"""SELECT avg(if(price_source = 'agent', cost, {COST_AT_RATES}) + grader_cost)
+        FROM tries, (SELECT $3::DOUBLE[] AS rates)
+        WHERE agent = $1 AND coalesce(model = $2, true) AND {ON_A_TASK}""",
+        [series.agent, series.model, list(rates)],
+    )
+    return None if mean is None else float(mean)
 
 
 def to_regrade(store: Store, series: Series, fingerprints: Mapping[str, str]) -> list[Any]:

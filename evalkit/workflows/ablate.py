@@ -50,7 +50,8 @@ def ablate(
         evidence = Evidence(study)
         left = max(score.remaining for score in evidence.experiment.scores().values())
         likely = min(limit, left) if trials is None or not left else limit
-        return Forecast.of(study, likely, size, budget, reused=evidence.scored().trials)
+        forecast = Forecast.of(study, likely, size, budget, reused=evidence.scored().trials)
+        return forecast.regrading(study, study.tasks)
     with Session(study, "ablate", budget=budget, seed=seed) as session:
         session.budget.guess = study.guess_cost(size, output=0) or 0.0
         session.regrade(study.tasks)

@@ -19,6 +19,7 @@ from evalkit.plans.scores import current_scores
 from evalkit.plans.study import Study
 from evalkit.store.nights import Night, read_nights
 from evalkit.tasksets.leaks import find_leaks
+from evalkit.tasksets.task import Task
 from evalkit.workflows.ablate import ablate
 from evalkit.workflows.audit import audit
 from evalkit.workflows.nightly_allowance import Allowance
@@ -39,13 +40,14 @@ def nightly(
     trials: int | None = None,
     apply: bool = False,
     fail_on: Literal["hurts", "regression"] | None = None,
+    accept: bool = False,
     seed: int = 0,
     dry_run: bool = False,
 ) -> NightlyResult | Forecast:
     """Add a night's trials to the evidence, within `budget` dollars and `trials` trials.
 
     With neither, it buys at most four trials a task. Only `apply` changes the home. `fail_on` sets
-    the result's `exit_code`.
+    the result's `exit_code`. `accept` ends an edit's regression by making this home the standard.
     """
     if fail_on not in (None, "hurts", "regression"):
         raise InputError("--fail-on takes hurts or regression.")
@@ -53,36 +55,39 @@ def nightly(
         study = Study(project)
         size = len(study.home.render().text) / 2 + len(study.tasks[0].prompt)
         cap = Allowance(study, budget, trials, seed).cap
-        return Forecast.of(study, cap, size, budget, at_most=True)
+        return Forecast.of(study, cap, size, budget, at_most=True).regrading(study, _watched(study))
     project.require_config()
     with _one_at_a_time(project) as overlapped, project.store.reusing():
         study = Study(project)
         study.require_lessons()
         save_snapshot(study.home, project.snapshots)
-        night = _Night(study, budget, trials, seed, gate=fail_on == "regression")
+        night = _Night(study, budget, trials, seed, gate=fail_on == "regression", accept=accept)
         # The call that was under way has spent tonight's budget, so this one only reads.
         result = night.look() if overlapped else night.run(apply=apply)
     failures = {"hurts": result.verdict == "hurts", "regression": result.regression}
     return replace(result, failed=failures.get(fail_on or "", False))
 
 
+def _watched(study: Study) -> list[Task]:
+    return [task for task in study.frozen.tasks if task.split != "dev"]
+
+
 @contextmanager
 def _one_at_a_time(project: Context) -> Iterator[bool]:
     """Gives whether another `nightly` had to finish first."""
-    spending = project.spending_lock
-    lock = filelock.FileLock(project.store.cache / "nightly.lock")
+    lock = filelock.FileLock(project.store.locks / "nightly")
     try:
         held, overlapped = lock.acquire(blocking=False), False
     except filelock.Timeout:
         log.warning("Another nightly is running here. Waiting for its result.")
         held, overlapped = lock.acquire(), True
-    with held, spending:
+    with held, project.spending_lock:
         yield overlapped
 
 
 class _Night:
     def __init__(
-        self, study: Study, budget: float | None, trials: int | None, seed: int, *, gate: bool
+        self, study: Study, budget: float | None, trials: int | None, seed: int, **asked: bool
     ) -> None:
         self._study, self._project, self._seed = study, study.project, seed
         self._earlier = read_nights(study.store)
@@ -90,8 +95,8 @@ class _Night:
         # A seed that came back on a later night would repeat this one's luck.
         self._allowance = Allowance(study, budget, trials, seed * 100_003 + self._number)
         with self._allowance.session() as session:
-            session.regrade([task for task in study.frozen.tasks if task.split != "dev"])
-        self._questions = Questions(study, self._earlier, self._allowance.began, gate=gate)
+            session.regrade(_watched(study))
+        self._questions = Questions(study, self._earlier, self._allowance.began, **asked)
 
     def run(self, *, apply: bool) -> NightlyResult:
         """The paired questions get their share, then a prune's check, then the lessons."""
@@ -137,12 +142,8 @@ class _Night:
             self._questions.read_again()  # those trials may have met a new model
 
     def _prune(self, *, apply: bool = False) -> Prune:
-        if apply:
-            pruned = self._allowance.lend(
-                partial(prune, self._project, apply=True, seed=self._seed)
-            )
-        else:
-            pruned = prune(self._project)
+        call = partial(prune, self._project, apply=apply, unattended=True, seed=self._seed)
+        pruned = self._allowance.lend(call) if apply else call()
         assert isinstance(pruned, Prune)
         return pruned
 

@@ -7,7 +7,7 @@ from dataclasses import replace
 from evalkit.display import count, excerpt
 from evalkit.plans.changes import changes_between, tally
 from evalkit.store.nights import Night
-from evalkit.workflows.nightly_questions import Questions, home_of
+from evalkit.workflows.nightly_questions import ACCEPTED, Questions, home_of
 from evalkit.workflows.prune import Prune
 
 _FOUND = {"harms": "harmful", "helps": "helpful", "redundant": "redundant", "inert": "inert"}
@@ -45,6 +45,8 @@ def _changes(night: Night, last: Night, questions: Questions) -> Iterator[tuple[
         yield "model", f"The {what}, so the evidence starts again."
     if night.set_hash != last.set_hash:
         yield "set", f"The set is now {night.set_name}. Unchanged tasks keep their evidence."
+    if questions.accept:
+        yield ACCEPTED, "The home was accepted as it is, so later edits are tested against it."
     if questions.drift:
         way = "rose" if questions.drift > 0 else "fell"
         yield "drift", f"The home's effect {way} on its own, so older trials are set aside."

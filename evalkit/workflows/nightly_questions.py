@@ -19,12 +19,13 @@ from evalkit.workflows.nightly_watch import Watch, home_watch
 
 Room = Callable[[], int]  # how many more pairs may be bought
 _FIRST_STAGE = 100  # pairs; later stages add half of what there is
+ACCEPTED = "accepted"  # among a night's changes
 WINDOWS = (0, 2, 6)  # nights before this one, pooled with it to look for drift
 
 
 class Questions:
     def __init__(
-        self, study: Study, nights: Sequence[Night], began: datetime, *, gate: bool
+        self, study: Study, nights: Sequence[Night], began: datetime, *, gate: bool, accept: bool
     ) -> None:
         """With `gate`, every edit of the home is tested, and not only one that looks harmful."""
         self.study, self._nights, self._gate = study, nights, gate
@@ -35,7 +36,8 @@ class Questions:
         self.reserve = (
             Watch(Pairs(study, self.home.pairs.arms, tasks), self.home.since) if tasks else None
         )
-        self.edited_from = _last_trusted(nights, study.home.render().hash)
+        self.accept = accept
+        self.edited_from = None if accept else _last_trusted(nights, study.home.render().hash)
         self.edit: Watch | None = None
         if self.edited_from and (old := home_of(study, self.edited_from)) is not None:
             before = home_arm("before", old, top_k=study.config.top_k)
@@ -145,10 +147,17 @@ def home_of(study: Study, night: Night) -> Home | None:
 
 
 def _last_trusted(nights: Sequence[Night], memory: str) -> Night | None:
-    """The last night on which another version of the home had a good verdict, or else any."""
+    """The last night on which another version of the home stood well, or else any.
+
+    A version that ended as a regression is no standard, unless the user accepted it.
+    """
+    accepted = [at for at, night in enumerate(nights) if ACCEPTED in night.changes]
+    nights = nights[max(accepted, default=0) :]
+    last_of = {night.memory: night for night in nights}
     earlier = [night for night in nights if night.memory != memory]
-    trusted = [night for night in earlier[-30:] if night.verdict in ("helps", "no-difference")]
-    return (trusted or earlier)[-1] if earlier else None
+    sound = [x for x in earlier if not last_of[x.memory].regression or ACCEPTED in x.changes]
+    trusted = [night for night in sound[-30:] if night.verdict in ("helps", "no-difference")]
+    return (trusted or sound or earlier)[-1] if earlier else None
 
 
 def _stage(session: Session, watch: Watch) -> int:

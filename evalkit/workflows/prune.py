@@ -89,6 +89,7 @@ def prune(
     reason: str | None = None,
     apply: bool = False,
     untested: bool = False,
+    unattended: bool = False,
     budget: float | None = None,
     trials: int | None = None,
     seed: int = 0,
@@ -97,7 +98,7 @@ def prune(
     """Propose what to retire. `apply` tests the pruned home and writes it only if it passes.
 
     `ids` with a `reason` retire just those lessons, on the user's word and without a test.
-    `budget` and `trials` limit the test.
+    `budget` and `trials` limit the test. `unattended` leaves lessons that `undo` brought back.
     """
     if bool(ids) != bool(reason):
         raise InputError("To retire by hand, give both the lesson's id and --reason.")
@@ -118,6 +119,7 @@ def prune(
             ledger,
             untested=untested,
             keep=keep,
+            unattended=unattended,
             used=used,
             by_hand=dict.fromkeys(ids, reason or ""),
         )
@@ -127,7 +129,7 @@ def prune(
     proposal = propose(keep)
     if dry_run and apply and study and proposal.retire:
         size = len(home.render().text)
-        return Forecast.of(study, 4 * len(study.tasks), size, budget)
+        return Forecast.of(study, 4 * len(study.tasks), size, budget).regrading(study, study.tasks)
     if not (apply and proposal.changes_something) or dry_run:
         return replace(_describe(home, proposal, rate), notes=_next_step(proposal, scored, ids))
     if study and proposal.retire:

@@ -50,10 +50,10 @@ def report(project: Context) -> ReportResult:
     """Write `results/report.html` and `results/report.md` from the trials stored so far."""
     from evalkit.reports.page import render_html  # matplotlib takes half a second to import
 
-    content = gather(project)
+    content, scrub = gather(project), project.scrubber()
     html, markdown = project.results / "report.html", project.results / "report.md"
     for path, render in ((html, render_html), (markdown, render_markdown)):
-        write_atomically(path, render(content).encode(errors="replace"))
+        write_atomically(path, scrub.text(render(content)).encode(errors="replace"))
     summary = summarise(content)
     verdict = content.headline.stats.verdict if content.headline else None
     return ReportResult(html, markdown, verdict, f"{summary.title}. {summary.lead}")

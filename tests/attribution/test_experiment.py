@@ -127,6 +127,16 @@ def test_a_task_that_always_goes_missing_is_given_up():
     assert verdicts(experiment)["f"] == "undecided"  # it might move that task
 
 
+def test_a_task_that_goes_missing_without_one_lesson_is_not_bought_for_ever():
+    rules = RULES | {"fussy": lambda given: 1 if "f" in given else None}
+    experiment = start("abcdef", rules)
+    rounds = play(experiment, rules)
+    assert sum(map(len, rounds)) < 1000
+    assert sum(batch.tasks.count("fussy") for batch in rounds) < 150
+    score = experiment.scores()["f"]
+    assert (score.verdict, score.remaining, verdicts(experiment)["a"]) == ("undecided", 0, "helps")
+
+
 def test_spending_on_one_lesson_costs_less():
     whole, part = start("abcdef", RULES), start("abcdef", RULES)
     play(whole, RULES)

@@ -4,7 +4,9 @@ import time
 
 import pytest
 
+from evalkit.agents.settings import AgentSettings
 from evalkit.errors import AgentUnavailable, EvalkitError
+from evalkit.runner.secrets import Scrubber, configured_keys
 from evalkit.workflows.run import run
 from evalkit.workflows.sql import sql
 from tests.support import SERVER_PRICE, cli, lookup_tasks, make_project
@@ -135,6 +137,66 @@ def test_a_key_is_sent_but_never_stored(tmp_path, server, monkeypatch):
     assert "[key] is wrong" in cli(tmp_path, "sql", "select error from trials", "--json").out
     stored = [path.read_bytes() for path in tmp_path.rglob("*") if path.is_file()]
     assert not any(key.encode() in content for content in [*stored, (ran.out + ran.err).encode()])
+
+
+def test_a_key_that_the_agent_loads_late_or_that_a_lesson_holds_is_not_stored(
+    tmp_path, monkeypatch
+):
+    monkeypatch.setenv("DEPLOY_TOKEN", "early-0123456789")
+    source = """
+import os
+def solve(request):
+    os.environ["LATE_API_KEY"] = "late-" + "0123456789"
+    if request.task_id == "anvil-0":
+        raise ValueError(os.environ["LATE_API_KEY"])
+    return os.environ["LATE_API_KEY"]
+"""
+    make_project(tmp_path, source=source, lessons=["Deploy with early-0123456789."])
+    assert [cli(tmp_path, name).code for name in ("run", "report")] == [0, 0]
+    results = [*tmp_path.glob("results/journal/*"), *tmp_path.glob("results/*.*")]
+    stored = b"".join(path.read_bytes() for path in results if path.is_file())
+    assert b"ValueError: [key]" in stored and b"Deploy with [key]" in stored
+    assert b"-0123456789" not in stored
+
+
+@pytest.mark.parametrize("words", [("--api-key", "sk-0123456789"), ("--token=sk-0123456789",)])
+def test_a_key_on_an_agents_command_line_is_known_for_one(words):
+    settings = AgentSettings("command", command=("agent", "--sort-key", "name", *words))
+    stored = str(Scrubber(configured_keys(settings)).within(settings.identity()))
+    assert "[key]" in stored and "name" in stored and "sk-" not in stored
+
+
+def test_retries_that_cost_money_keep_to_the_budget(tmp_path):
+    source = """
+import evalkit
+def solve(request):
+    if request.memory:
+        raise evalkit.Outage("cut off", cost=0.1, retry_after=0)
+    return {"output": "no", "cost": 0.1}
+"""
+    project = make_project(tmp_path, source=source)
+    result = run(project, budget=0.65)
+    query = "SELECT attempts, outage_cost FROM trials WHERE arm = 'home'"
+    [(attempts, wasted)] = project.store.rows(query)
+    assert attempts > 2 and wasted == pytest.approx(attempts / 10)
+    assert pytest.approx(wasted + 0.1) == result.spent <= 0.65
+
+
+def test_a_first_reply_without_usage_does_not_end_a_budgeted_run(tmp_path, server):
+    server.fault = lambda number, handler, reply: number < 3 and reply.pop("usage") is None
+    assert run(served(tmp_path / "a", server), budget=1).trials == 48
+    server.fault = lambda number, handler, reply: reply.pop("usage") is None
+    with pytest.raises(EvalkitError, match="budget cannot be kept"):
+        run(served(tmp_path / "b", server), budget=1)
+    assert len(server.bodies) == 48 + 6
+
+
+def test_a_dry_run_goes_by_a_new_price(tmp_path):
+    run(make_project(tmp_path))
+    project = make_project(tmp_path, tables="[price]\ninput = 30\noutput = 150\n")
+    assert run(project, repeats=2, dry_run=True).cost == pytest.approx(
+        run(project, repeats=2).spent
+    )
 
 
 def test_the_providers_key_is_not_sent_to_another_server(tmp_path, server, monkeypatch):

@@ -1,11 +1,12 @@
 import asyncio
+import importlib
 import sys
 
 import pytest
 
 from evalkit.errors import AgentUnavailable
 from evalkit.workflows.run import run
-from tests.support import PYTHON_AGENT, lookup_tasks, make_project
+from tests.support import PYTHON_AGENT, cli, lookup_tasks, make_project
 
 ECHO = "def solve(request): return request.memory"
 
@@ -49,6 +50,51 @@ def test_two_projects_take_turns_inside_a_running_loop(tmp_path):
         return [run(each, repeats=n).arms[1].success for n in (1, 2) for each in (good, deaf)]
 
     assert asyncio.run(notebook()) == [1, 0, 1, 0]
+
+
+def test_an_edit_deep_in_a_src_layout_starts_a_new_series(tmp_path, monkeypatch):
+    project = make_project(tmp_path, agent='kind = "python"\ntarget = "bot.agent:solve"')
+    (package := tmp_path / "src" / "bot").mkdir(parents=True)
+    monkeypatch.syspath_prepend(package.parent)
+    (package / "__init__.py").touch()
+    (package / "agent.py").write_text("from bot import llm\ndef solve(r): return llm.ask(r)")
+    rates = []
+    for reply in ("'what?'", "request.memory"):
+        (package / "llm.py").write_text(f"def ask(request): return {reply}")
+        rates.append(run(project).arms[1].success)
+    assert rates == [0, 1]
+
+
+def test_a_module_that_a_notebook_imported_before_an_edit_is_loaded_again(tmp_path, monkeypatch):
+    project = make_project(tmp_path, agent='kind = "python"\ntarget = "early:solve"')
+    monkeypatch.syspath_prepend(tmp_path)
+    (tmp_path / "early.py").write_text("def solve(request): return 'what?'")
+    importlib.import_module("early")
+    (tmp_path / "early.py").write_text(ECHO)
+    assert run(project).arms[1].success == 1
+
+
+def test_a_script_that_is_edited_during_a_run_stops_it(tmp_path):
+    source = """
+import json, sys
+request = json.load(sys.stdin)
+if request["task_id"] == "easel-0":
+    open(__file__, "w").write("(")
+print(request["memory"])
+"""
+    agent = f'kind = "command"\ncommand = ["{sys.executable}", "agent.py"]'
+    options = {"source": source, "agent": agent, "tables": '[sandbox]\nkind = "none"'}
+    project = make_project(tmp_path, top="concurrency = 1", **options)
+    with pytest.raises(AgentUnavailable, match="edited during this call"):
+        run(project)
+    assert project.store.rows("SELECT DISTINCT stop FROM trials WHERE error IS NULL") == [("done",)]
+
+
+def test_a_thread_that_hangs_does_not_keep_the_command_alive(tmp_path):
+    source = "import asyncio, time\nasync def solve(r): await asyncio.to_thread(time.sleep, 600)"
+    agent, tasks = f"{PYTHON_AGENT}\ntimeout = 0.2", lookup_tasks(1)[:1]
+    make_project(tmp_path, source=source, agent=agent, tasks=tasks)
+    assert cli(tmp_path, "run", "--json").json["arms"][0]["stopped"] == 1
 
 
 def test_redefining_a_notebooks_function_starts_a_new_series(tmp_path, monkeypatch):

@@ -10,7 +10,9 @@ from evalkit.plans.scores import current_scores
 from evalkit.store.nights import read_nights
 from evalkit.workflows import nightly as module
 from evalkit.workflows.nightly import nightly
+from evalkit.workflows.prune import prune
 from evalkit.workflows.run import run
+from evalkit.workflows.undo import undo
 from tests.support import (
     FACTS,
     SERVER_PRICE,
@@ -63,6 +65,28 @@ def test_a_harmful_line_fails_the_gate_and_is_pruned(tmp_path):
     assert [change.text for change in second.prune.retire] == [f"- {HARMFUL}"]
     assert HARMFUL not in (tmp_path / "home" / "CLAUDE.md").read_text()
     assert nightly(project, trials=200, fail_on="regression").exit_code == 0
+
+
+def test_only_an_attended_prune_overrules_an_undo(tmp_path):
+    project = make_project(tmp_path, lessons=[*FACTS, HARMFUL])
+    assert nightly(project, trials=20_000, apply=True).prune.retire
+    undo(project)
+    held = nightly(project, trials=2000, apply=True).prune
+    assert not held.retire and "you brought it back" in held.review[0].reason
+    assert HARMFUL in (tmp_path / "home" / "CLAUDE.md").read_text()
+    assert [change.text for change in prune(project).retire] == [f"- {HARMFUL}"]
+
+
+def test_a_regression_outlasts_other_edits_until_it_is_accepted(tmp_path):
+    project = make_project(tmp_path, lessons=FACTS)
+
+    def fails(*lessons, **options):
+        write_home(tmp_path, lessons)
+        return nightly(project, trials=400, fail_on="regression", **options).failed
+
+    assert [fails(*FACTS), fails(*FACTS[3:]), fails(*FACTS[3:], "Be kind.")] == [False, True, True]
+    assert [fails(*FACTS[3:], accept=True), fails(*FACTS[3:], "Be brief.")] == [False, False]
+    assert fails(*FACTS[6:])
 
 
 def test_a_costly_home_fails_on_hurts(tmp_path):

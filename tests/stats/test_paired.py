@@ -25,6 +25,15 @@ def compare(sample):
     return compare_arms(sample, margin=0.05)
 
 
+@pytest.mark.parametrize("analysis", [compare_arms, compare_so_far])
+@pytest.mark.parametrize(("cost", "verdict"), [(2.0, "undecided"), (0.02, "helps")])
+def test_patchy_costs_can_still_overturn_a_gain(analysis, cost, verdict):
+    sample = flips(30, 0, 40, cost=(0.01, cost))
+    sample.cost[::4, 1] = np.nan
+    result = analysis(sample, margin=0.05)
+    assert (result.verdict, result.net) == (verdict, None)
+
+
 @pytest.mark.parametrize(
     ("sample", "verdict"),
     [

@@ -9,6 +9,7 @@ from evalkit.plans.context import Context
 from evalkit.tasksets.task import Task
 from evalkit.workflows.doctor import doctor
 from evalkit.workflows.init import init
+from evalkit.workflows.report import report
 from evalkit.workflows.run import run
 from tests.support import SERVER_PRICE, cli, command, lookup_tasks, make_project
 from tests.tasks.test_frozen import write
@@ -74,6 +75,7 @@ def test_doctor_forecasts_the_real_bill_and_its_pilot_is_reused(tmp_path, server
     project = make_project(tmp_path, agent=server.agent(), tables=SERVER_PRICE)
     assert doctor(project, dry_run=True).trials == 8 and not server.bodies
     result = doctor(project)
+    assert "Stale" not in report(project).markdown.read_text()
     assert set(statuses(result).values()) == {"ok"} and len(statuses(result)) == 9
     assert len(server.bodies) == 8 and result.spent == pytest.approx(server.bill)
     once, _, tenfold = result.forecast.budgets
