@@ -82,6 +82,13 @@ class Findings:
         return np.asarray(np.log1p((bar - self.strength).clip(min=0) / self._capital))
 
     @cached_property
+    def beyond_reach(self) -> Flags:
+        """No trial can clear these lessons, as too much of the doubt is on tasks given up."""
+        chance = self.beliefs.chance
+        share = chance[self.given_up].sum(0) / (chance.sum(0) + 1e-300)
+        return np.asarray((share * self.doubt[0] > CLEARED).any(0))
+
+    @cached_property
     def _capital(self) -> Floats:
         lent = bank.loans(self.evidence.record, self.beliefs)
         return np.asarray(self.strength + self.live.sum() * lent + 1e-9)

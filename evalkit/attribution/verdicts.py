@@ -75,6 +75,8 @@ def _verdict(findings: Findings, j: int) -> tuple[Verdict, str]:
         return "undecided", "whether a trial goes missing depends on it"
     if findings.counts.any() and not findings.passed.any():
         return "undecided", "every trial has failed"
+    if findings.beyond_reach[j]:
+        return "undecided", "it might move a task that was given up"
     if not findings.negligible[j]:
         return "undecided", "too few trials"
     if findings.evidence.touches[:, j].any():
@@ -131,5 +133,5 @@ def _remaining(findings: Findings) -> list[int]:
     by_mean = (needed - total).clip(min=total / 3) * (findings.doubt[1] > CLEARED).any(0)
     least = (findings.least - findings.counts)[usable].clip(min=0).sum()
     to_clear = np.maximum(by_task, by_mean.clip(max=1e6)).clip(min=max(least, 1))
-    trials = np.where(likely, to_prove, to_clear) * findings.unsettled
+    trials = np.where(likely, to_prove, to_clear * ~findings.beyond_reach) * findings.unsettled
     return [int(float(f"{count:.2g}")) for count in trials]
