@@ -14,12 +14,13 @@ import statistics
 import subprocess
 import sys
 import tempfile
+from functools import partial
 from pathlib import Path
 
 import platformdirs
 
 from evalkit.tasksets.task import Task
-from tests.support import command, make_project
+from tests.support import PRICE, command, make_project
 
 TRIALS, CONCURRENCY, MODEL = 2000, 64, "gpt-4o-mini"
 _REPLY = json.dumps(
@@ -92,10 +93,11 @@ def serve(listener, served):
     asyncio.run(forever())
 
 
-def evalkit_command(folder, url, peers):
+def evalkit_command(folder, url, peers, tables=""):
     tasks = [Task(f"t{n}", f"Question {n}", ("4",)) for n in range(TRIALS // 2)]
     agent = f'kind = "openai"\nmodel = "{MODEL}"\nbase_url = "{url}"'
-    make_project(folder, tasks=tasks, agent=agent, top=f"concurrency = {CONCURRENCY}", tables="")
+    top = f"concurrency = {CONCURRENCY}"
+    make_project(folder, tasks=tasks, agent=agent, top=top, tables=tables)
     return command("run")
 
 
@@ -140,7 +142,8 @@ def promptfoo_command(folder, url, peers):
 
 
 HARNESSES = {
-    "evalkit": evalkit_command,
+    "evalkit": evalkit_command,  # which looks the model's price up
+    "evalkit-own-price": partial(evalkit_command, tables=PRICE),
     "pydantic-evals": python_peer("pydantic-evals", WITH_PYDANTIC_AI),
     "pydantic-evals-sdk": python_peer("pydantic-evals", WITH_BARE_SDK),
     "inspect-ai": python_peer("inspect-ai", INSPECT),

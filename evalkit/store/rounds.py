@@ -67,8 +67,9 @@ def lesson_ids(store: Store, snapshot: str | None) -> tuple[str, ...]:
 def history_mark(store: Store, agent: str, until: str) -> list[int]:
     """Changes when anything up to `until` has been regraded, repriced, added, lost or set aside."""
     [row] = store.rows(
-        f"""SELECT (SELECT count(*) FROM regrades), (SELECT count(*) FROM reprices), count(*),
-            epoch_us({DRIFT})
+        # A grader that fails on a reply in every call changes nothing after the first time.
+        f"""SELECT (SELECT count(success) + count(DISTINCT (id, grader)) FROM regrades),
+            (SELECT count(*) FROM reprices), count(*), epoch_us({DRIFT})
         FROM rounds WHERE agent = $agent AND started_at <= $until::TIMESTAMP""",
         {"agent": agent, "until": until},
     )
