@@ -5,6 +5,7 @@ import os
 import re
 import sys
 from collections.abc import Iterable, Iterator
+from itertools import takewhile
 from pathlib import Path
 
 _MAX_SCRIPT_BYTES = 2**20
@@ -23,8 +24,13 @@ def module_file(module: str, *folders: Path) -> Path | None:
     return None
 
 
+def import_folders(root: Path) -> list[Path]:
+    return [root, *filter(Path.is_dir, [root / "src"])]
+
+
 def target_file(target: str, root: Path) -> Path | None:
-    return module_file(target.partition(":")[0], root, *map(Path, filter(None, sys.path)))
+    folders = [*import_folders(root), *map(Path, filter(None, sys.path))]
+    return module_file(target.partition(":")[0], *folders)
 
 
 def sources(target: str, root: Path) -> list[bytes]:
@@ -95,15 +101,14 @@ def _imported_by(path: Path, root: Path) -> Iterator[Path]:
         nodes = list(ast.walk(ast.parse(path.read_bytes())))
     except (SyntaxError, ValueError):
         return
-    above = (folder.parent for folder in path.parents if (folder / "__init__.py").exists())
-    searched = (
-        [root] if "site-packages" in path.parts else [path.parent, *above, root, root / "src"]
-    )
+    packages = takewhile(lambda folder: folder != root, path.parents)
+    above = [folder.parent for folder in packages if (folder / "__init__.py").exists()]
+    searched = [path.parent, *above, *import_folders(root)]
     for node in nodes:
         if not isinstance(node, ast.Import | ast.ImportFrom):
             continue
         names = [alias.name for alias in node.names]
-        folders = searched
+        folders = [root] if "site-packages" in path.parts else searched
         if isinstance(node, ast.ImportFrom):
             if node.module:
                 names = [node.module, *(f"{node.module}.{name}" for name in names)]

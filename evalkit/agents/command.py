@@ -51,10 +51,10 @@ class CommandAgent(ProgramAgent):
     def _sources(self) -> dict[Path, bytes]:
         return dict(zip(self._scripts, contents(self._scripts), strict=True))
 
-    def _require_same_code(self) -> None:
-        for path, source in self._sources.items():
-            if not path.exists() or (is_code(path) and contents([path]) != [source]):
-                raise edited_meanwhile()
+    def _is_edited(self) -> bool:
+        """With no sandbox, a file that the command names could be the agent's own log."""
+        watched = [x for x in self._sources if self.sandbox.kind != "none" or is_code(x)]
+        return any(not x.exists() or contents([x]) != [self._sources[x]] for x in watched)
 
     @cached_property
     def _project_env(self) -> dict[str, str]:
@@ -73,6 +73,8 @@ class CommandAgent(ProgramAgent):
     async def attempt(
         self, request: Request, memory: Memory, workspace: Path, scratch: Path
     ) -> Reply:
+        if self._is_edited():
+            raise edited_meanwhile()
         done = await self.sandbox.run(
             self._argv,
             workspace=workspace,
@@ -84,14 +86,16 @@ class CommandAgent(ProgramAgent):
             read=[self.root, *self._scripts, *self.paths_in([*self._argv, *sys.path])],
             limit=MAX_OUTPUT_BYTES,
         )
-        self._require_same_code()
+        is_edited = self._is_edited()
         if done.cut == "flood":
             return Reply(stop="crashed", transcript=f"printed over 8 MiB\n{done.stderr}")
-        if done.ok:
+        if done.ok and not is_edited:
             return replace(self._read(done.stdout), transcript=done.stderr or None)
         reply = Reply()
         with suppress(Outage):
             reply = self._read(done.stdout)  # for what it says that it spent
+        if is_edited:
+            raise Outage(str(edited_meanwhile()), retry=False, cost=reply.cost or 0.0)
         if done.code == os.EX_TEMPFAIL:
             raise Outage(done.tail(), cost=reply.cost or 0.0)
         unstarted = done.code in _CANNOT_START or done.stderr.startswith(("bwrap: ", "sandbox-"))

@@ -2,7 +2,6 @@
 
 import asyncio
 import concurrent.futures
-import importlib.util
 import inspect
 import sys
 import sysconfig
@@ -11,21 +10,25 @@ import traceback
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from functools import cache, cached_property
-from itertools import accumulate
 from pathlib import Path
 from typing import Any
 
+from evalkit.agents.importing import import_current
 from evalkit.agents.kinds import AgentSetup
 from evalkit.agents.protocol import Agent, Outage, Reply, Request
 from evalkit.agents.reported import broken, edited_meanwhile, reported_reply
 from evalkit.errors import AgentUnavailable
 from evalkit.files import digest
 from evalkit.homes.memory import Memory
-from evalkit.usercode import source_files, sources
+from evalkit.usercode import sources
 
-_imported: dict[str, str] = {}  # target -> the version that this process has loaded
 _SECONDS_TO_ANSWER = 2
-_LIBRARIES = ("<", sysconfig.get_path("stdlib"), sysconfig.get_path("purelib"))
+_LIBRARIES = (
+    "<",
+    inspect.getfile(import_current),
+    sysconfig.get_path("stdlib"),
+    sysconfig.get_path("purelib"),
+)
 
 
 class PythonAgent(Agent):
@@ -56,39 +59,14 @@ class PythonAgent(Agent):
         await _on_own_loop(self._load)
 
     async def _load(self) -> None:
-        module, _, name = self._target.partition(":")
         root = self._setup.root
-        if str(root) in sys.path:
-            sys.path.remove(str(root))
-        sys.path.insert(0, str(root))
-        self._forget_outdated_modules(root)
-        importlib.invalidate_caches()
         try:
-            self._function = getattr(importlib.import_module(module), name)
+            module = import_current(self._target, root, self.version())
+            self._function = getattr(module, self._target.partition(":")[2])
         except (Exception, SystemExit) as error:
             raise AgentUnavailable(
                 f'Cannot load "{self._target}" as module:function from {root}. {_describe(error)}'
             ) from None
-
-    def _forget_outdated_modules(self, root: Path) -> None:
-        """A notebook outlives edits, and a trial must run the code that it is filed under."""
-        paths, version = source_files(self._target, root), self.version()
-        modules = [item for item in list(sys.modules.items()) if inspect.ismodule(item[1])]
-        files = {name: vars(module).get("__file__") for name, module in modules}
-        own = {str(path) for path in paths}
-        loaded = [name for name, file in files.items() if file in own and name != "__main__"]
-        known = _imported.get(self._target)
-        if loaded and (known != version if known else _saved_since_start(paths)):
-            for name in loaded:
-                for package in accumulate(name.split("."), "{}.{}".format):
-                    sys.modules.pop(package, None)
-        _imported[self._target] = version
-        for path in (path for path in paths if path.is_relative_to(root)):
-            name = ".".join(path.relative_to(root).with_suffix("").parts).removesuffix(".__init__")
-            if files.get(name) != str(path):
-                sys.modules.pop(name, None)  # another project's
-            # Bytecode is trusted by size and whole seconds, so it can miss a quick edit.
-            Path(importlib.util.cache_from_source(str(path))).unlink(missing_ok=True)
 
     async def solve(self, request: Request, memory: Memory) -> Reply:
         is_async = inspect.iscoroutinefunction(self._function)
@@ -105,13 +83,6 @@ class PythonAgent(Agent):
                 await _require_free_loop()
             return Reply(stop="timeout")
         return reported_reply(answer, self._setup)
-
-
-def _saved_since_start(paths: list[Path]) -> bool:
-    """If so, what the user imported before evalkit did may be old."""
-    import psutil
-
-    return max(path.stat().st_mtime for path in paths) >= psutil.Process().create_time() - 1
 
 
 def _in_thread(function: Callable[[Request], Any], request: Request) -> asyncio.Future[Any]:

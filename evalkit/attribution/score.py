@@ -33,6 +33,7 @@ class Score:
     trials: int = 0  # those in which it was drawn at random
     remaining: int = 0  # a rough count of trials to a verdict; 0 when more would not help
     retirable: bool = False  # the evidence supports removing it, and it is not pinned
+    needed: bool = False  # a prune's check failed without it
 
     @property
     def is_untried(self) -> bool:

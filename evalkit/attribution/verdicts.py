@@ -1,5 +1,7 @@
 """Findings, put into a `Score` for each lesson."""
 
+import math
+
 import numpy as np
 
 from evalkit.attribution.findings import CLEARED, Findings
@@ -68,7 +70,10 @@ def _verdict(findings: Findings, j: int) -> tuple[Verdict, str]:
     if findings.helps[j] or findings.harms[j]:
         sign = int(findings.harms[j])
         reasons = ("raises success", "lowers success"), ("saves work", "causes more work")
-        return "harms" if sign else "helps", reasons[_rests_on_cost(findings, j)][sign]
+        on_cost, (change, error) = _rests_on_cost(findings, j), findings.success[:, j]
+        is_weighed = not on_cost and change * (-1 if sign else 1) < -_Z * error
+        reason = reasons[on_cost][sign] + " on the tasks that are worth most" * bool(is_weighed)
+        return "harms" if sign else "helps", reason
     if findings.found[:, j].any():
         return "undecided", "it has an effect, but its gains and costs are close"
     if findings.tied_to_losses[j]:
@@ -99,7 +104,9 @@ def _estimates(findings: Findings, j: int) -> tuple[Estimate, Estimate | None, E
     if not evidence.record.drawn[j]:
         value = float(evidence.values.mean())
         return Estimate(0.0, -1.0, 1.0), None, Estimate(0.0, -value, value)
-    success = _interval(findings.success[:, j], limit=1)
+    # It could decide every untried task on its subject, all in the same direction.
+    untried = (evidence.touches[:, j] & (findings.counts == 0)) / len(findings.counts)
+    success = _interval(findings.success[:, j], limit=1, unseen=untried.sum())
     if np.isnan(findings.work[0, j]):
         cost, own = None, 0.0
     else:
@@ -107,12 +114,16 @@ def _estimates(findings: Findings, j: int) -> tuple[Estimate, Estimate | None, E
     # Being negligible is itself a bound, and a tighter one when the estimate is off centre.
     limit = max(findings.worth, abs(findings.net[0, j])) if findings.negligible[j] else np.inf
     own += findings.unpriced[j]
-    return success, cost, _interval(findings.net[:, j], limit=limit, shift=-own)
+    unseen = untried @ evidence.values
+    return success, cost, _interval(findings.net[:, j], limit=limit, shift=-own, unseen=unseen)
 
 
-def _interval(effect: Floats, limit: float = np.inf, shift: float = 0) -> Estimate:
+def _interval(
+    effect: Floats, limit: float = np.inf, shift: float = 0, unseen: float = 0
+) -> Estimate:
     estimate, error = effect.tolist()
-    ends = estimate, estimate - _Z * error, estimate + _Z * error
+    reach = math.hypot(_Z * error, unseen)
+    ends = estimate, estimate - reach, estimate + reach
     return Estimate(*(float(min(max(end, -limit), limit) + shift) for end in ends))
 
 
@@ -129,7 +140,12 @@ def _remaining(findings: Findings) -> list[int]:
     excess = np.log(chance / chance.sum(0) * len(chance) * findings.doubt[0] / CLEARED + 1e-300)
     by_task = (excess.clip(min=0) / (0.8 * growth).clip(min=0.03)).max(1).sum(0)
     spread = np.sqrt(findings.variance * findings.counts[:, None]).mean(0)
-    total, needed = findings.counts.sum(), (3 * spread / max(findings.worth, 1e-9)) ** 2
+    # A lesson that came late has had few of the trials, and no variance of its own yet.
+    drawn, total = findings.evidence.record.drawn, findings.counts.sum()
+    usual = 2 * np.mean(np.sqrt(findings.evidence.noise) * findings.evidence.values)
+    is_late = 2 * drawn < total
+    spread, total = np.where(is_late, usual, spread), np.where(is_late, drawn, total)
+    needed = (3 * spread / max(findings.worth, 1e-9)) ** 2
     by_mean = (needed - total).clip(min=total / 3) * (findings.doubt[1] > CLEARED).any(0)
     least = (findings.least - findings.counts)[usable].clip(min=0).sum()
     to_clear = np.maximum(by_task, by_mean.clip(max=1e6)).clip(min=max(least, 1))

@@ -61,6 +61,7 @@ def main() -> None:
     timer = threading.Timer(_SECONDS_TO_EXIT, os._exit, [code])
     timer.daemon = True
     timer.start()
+    atexit.register(timer.cancel)  # the first handler to run, once the threads have ended
     sys.exit(code)
 
 

@@ -32,10 +32,12 @@ _BEFORE_WORKING = ("find the ", "get the ", "calculate the ", "here's the ", "he
 _END_OF_SUM = re.compile(r"[-+*/x×() .,$%\d]{0,80}=")
 _LABEL_OR_WORKING = re.compile(r"^.*(?:=|:\*\*|\*\*:)")
 _BOLD = re.compile(r"\*\*([^*]+)\*\*")
+_BOLD_NUMBER = re.compile(r"(?<= )\*\*-?[$€£]?\d")
+_SENTENCE_END = re.compile(r"[(;\n]|[.!?]\s|\bnot\b")
 _ASIDE = re.compile(r"(?<!\\)\([^()]*\)|(?<=\s)\[\d+\]|\b[a-z]+\d+\b")  # or a name such as CO2
 _WORDS = "zero one two three four five six seven eight nine ten eleven twelve".split()  # noqa: SIM905
 _LARGER = re.compile(r"hundred|thousand|illion|dozen|(?:twen|thir|for|fif|six|seven|eigh|nine)ty")
-_PRONOUN = re.compile(r"\b(?:no|which|this|that|the|any|each|every|other|another) one\b|\bone of\b")
+_PRONOUN = re.compile(r"\b(?:no|which|this|that|the|any|each|every|other|another) one\b")
 
 
 class Number(NamedTuple):
@@ -88,10 +90,9 @@ def _marked(text: str) -> re.Match[str] | None:
     match = _NUMBER.search(text, marks[-1].end())
     if match and any(map(str.isalpha, text[marks[-1].end() : match.start()])):
         # A sentence, in which the first number may be a given: "After 3 days she has **18**".
-        start, end = text.rfind("\n", 0, match.start()) + 1, f"{text}\n".find("\n", match.end())
-        spans = (bold.span() for bold in _BOLD.finditer(text, start, end))
-        bolds = (_NUMBER.search(text, *span) for span in spans if span[0] >= marks[-1].end())
-        match = next(filter(None, bolds), match)
+        end = _SENTENCE_END.search(text, match.end())
+        bold = _BOLD_NUMBER.search(text, marks[-1].end(), end.start() if end else len(text))
+        match = _NUMBER.search(text, bold.start()) if bold else match
     # In "the answer is 9 * 2 = 18", the answer is the end of the sum.
     while match and (sum_ := _END_OF_SUM.match(text, match.end())):
         match = _NUMBER.search(text, sum_.end())

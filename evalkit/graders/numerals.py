@@ -18,7 +18,7 @@ _GROUPED = (
     r"|(?:\.\d{3})+(?=,\d)"
     r"|(?: \d{3}){2,}| 0\d\d)(?!\d)"  # "3 100-watt bulbs" holds two numbers
 )
-_DECIMAL_COMMA = r"(?:,\d\d?|(?<=\b0),\d+)(?![,.]?\d)"
+_DECIMAL_COMMA = r"(?:,\d\d?|(?<=\b0)(?<![(\[{]0),\d+)(?![,.]?\d)"
 DATE = r"\d{1,4}(?P<between>[-/.])\d\d?(?P=between)\d{1,4}(?!\.?\d)"
 AFTER_COLON = r":\d{1,3}(?!\d)"  # in a time or ratio; a longer number is more often a port
 _ADDRESS = r"\d+(?:\.\d+){3,}"  # whose port stands apart

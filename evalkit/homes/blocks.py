@@ -118,10 +118,18 @@ def _unspaced_lead_ins(lines: list[str]) -> Iterator[int]:
     """Lines that introduce a list, but that CommonMark would join to the text above them."""
     for at, (before, line) in enumerate(pairwise(lines), 1):
         starts = line.startswith(("**", "__")) or (line[:1].isalpha() and not line[0].islower())
-        if before and starts and _ITEM.match("".join(lines[at + 1 : at + 3])):
-            wrapped = len(before) > 60 and before[-1].isalnum() and not _ITEM.match(before.lstrip())
-            if BOLD_TITLE.fullmatch(line) or (LEAD_IN.fullmatch(line) and not wrapped):
-                yield at
+        if not (before and starts and _titles(line)):
+            continue
+        wrapped = len(before) > 60 and before[-1].isalnum() and not _ITEM.match(before.lstrip())
+        after = next(filter(None, lines[at + 1 : at + 3]), "")
+        # Its list may have been pruned away, and the lesson above must not then swallow it.
+        heads = not after or _ITEM.match(after) or _HEADING.match(after) or _titles(after)
+        if heads and (BOLD_TITLE.fullmatch(line) or not wrapped):
+            yield at
+
+
+def _titles(line: str) -> bool:
+    return not line[0].isspace() and bool(BOLD_TITLE.fullmatch(line) or LEAD_IN.fullmatch(line))
 
 
 def _playbook_line(line: str) -> str:

@@ -17,6 +17,7 @@ from evalkit.homes.layout import Layout, Piece
 from evalkit.homes.memory import Lesson
 from evalkit.homes.settings import HomeSettings, matches
 from evalkit.homes.split import skill_parts, split
+from evalkit.homes.wording import words
 
 DEFAULTS = HomeSettings()
 
@@ -77,13 +78,20 @@ def _name_lessons(
         lesson = describe(draft, others.get(draft.file, ()))
         name = None
         while name is None or name in taken:
-            copies[lesson.wording] += 1
-            name = lesson_id(lesson.wording, copies[lesson.wording])
+            copies[lesson.statement] += 1
+            name = lesson_id(lesson.statement, copies[lesson.statement])
         taken.add(name)
         is_pinned = lesson.pinned or draft in pinned
         is_pinned = is_pinned or any(pins(pin, name, lesson) for pin in settings.pin)
         lessons[draft] = replace(lesson, id=name, pinned=is_pinned)
     return lessons
+
+
+def loose_pins(home: Home) -> list[str]:
+    """The configured pins that match no lesson."""
+    return [
+        x for x in home.settings.pin if not any(pins(x, each.id, each) for each in home.lessons)
+    ]
 
 
 def pins(pin: str, name: str, lesson: Lesson) -> bool:
@@ -92,6 +100,7 @@ def pins(pin: str, name: str, lesson: Lesson) -> bool:
         or pin == lesson.marks.label
         or any(matches(file, [pin]) for file in (lesson.file, *lesson.mirrors))
         or (" " in pin and pin.casefold() in lesson.wording.casefold())
+        or (pin.isalpha() and pin.casefold() in words(lesson.wording))
     )
 
 

@@ -11,7 +11,7 @@ from evalkit.homes.home import Home
 
 def copy_ids(home: Home) -> list[str]:
     """The ids of second and later copies. While these are the same, no id has changed hands."""
-    return sorted(home.by_id.keys() - {lesson_id(lesson.wording) for lesson in home.lessons})
+    return sorted(home.by_id.keys() - {lesson_id(lesson.statement) for lesson in home.lessons})
 
 
 def as_called_now(earlier: Sequence[str], home: Home) -> tuple[str, ...]:
@@ -21,7 +21,7 @@ def as_called_now(earlier: Sequence[str], home: Home) -> tuple[str, ...]:
     """
     held = {*earlier, *home.by_id}
     first_of: dict[str, str] = {}
-    for wording in {lesson.wording for lesson in home.lessons}:
+    for wording in {lesson.statement for lesson in home.lessons}:
         if lesson_id(wording, 2) in held:
             names = takewhile(held.__contains__, (lesson_id(wording, copy) for copy in count(1)))
             first_of |= dict.fromkeys(names, lesson_id(wording))

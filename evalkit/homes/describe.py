@@ -53,6 +53,7 @@ def describe(draft: Draft, mirrors: tuple[str, ...] = ()) -> Lesson:
         marks=marks,
         columns=tuple(column for column, _ in draft.fields) if draft.kind == "row" else (),
         lead_in=draft.lead_in,
+        negated_by=draft.negated_by,
         mirrors=mirrors,
     )
 

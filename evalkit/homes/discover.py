@@ -15,7 +15,10 @@ _FOREIGN = re.compile(
 _FOREIGN_MARKS = frozenset({".git", "evalkit.toml", "pyvenv.cfg", "conda-meta", "cachedir.tag"})
 _PROJECT_PARTS = re.compile(r"(?:results|homes|(?:tasks|evals|evalkit-tasks)/[^/]+)/")
 _MANIFESTS = frozenset({"pyproject.toml", "package.json", "cargo.toml", "go.mod", "pom.xml"})
-_PAPERWORK = re.compile(r"(?:readme|changelog|licen[cs]e|contributing|requirements)(?:\..*)?$")
+_PAPERWORK = re.compile(
+    r"(?:readme|changelog|licen[cs]e|contributing|requirements)(?:\..*)?$"
+    r"|(?:[\w-]*(?:requirements|constraints)[\w-]*|cmakelists|robots|runtime)\.txt$"
+)
 _GTM_RECORDS = re.compile(r"(?:motions|field|accounts)/", re.IGNORECASE)
 _PROSE = (".md", ".mdc", ".markdown", ".txt")
 
@@ -23,6 +26,16 @@ _PROSE = (".md", ".mdc", ".markdown", ".txt")
 def is_memory_file(name: str) -> bool:
     """Whether a path inside a repository, with forward slashes, holds an agent's memory."""
     return kinds.is_recognised(name) or kinds.is_skill_part(name)
+
+
+def is_prose(name: str) -> bool:
+    return name.lower().endswith(_PROSE)
+
+
+def is_paperwork(name: str) -> bool:
+    """Whether it is a file that the repository needs for itself, whoever imports it."""
+    in_folder = re.search(r"(?:^|/)requirements/[^/]+\.txt$", name)
+    return bool(in_folder or _PAPERWORK.match(base_name(name)))
 
 
 def is_foreign(path: str) -> bool:
@@ -38,7 +51,7 @@ def disowns_folder(name: str) -> bool:
 def choose(names: Collection[str], settings: HomeSettings, *, under_git: bool) -> list[str]:
     """The memory files among all of a folder's files, before imports and links are followed."""
     own = _own(names)
-    candidates = [name for name in own if not _PAPERWORK.match(base_name(name))]
+    candidates = [name for name in own if not is_paperwork(name)]
     gtm_files = [name for name in candidates if kinds.is_gtm(name)]
     gtm = {folder_of(name) for name in gtm_files if base_name(name) in ("icp.md", "plays.md")}
     candidates = [name for name in candidates if not _is_gtm_record(name, gtm)]
@@ -54,7 +67,7 @@ def choose(names: Collection[str], settings: HomeSettings, *, under_git: bool) -
             or re.match(r"(?:\.\w+/|docs/)?lessons/.+\.md$", name)
         }
     else:
-        chosen = {n for n in candidates if n.lower().endswith(_PROSE) or kinds.is_arbor(n)}
+        chosen = {n for n in candidates if is_prose(n) or kinds.is_arbor(n)}
     # In a repository, a stray SKILL.md does not make the code beside it part of a skill.
     cards = (name for name in chosen if f"/{name}".endswith("/SKILL.md"))
     skills = {folder_of(name) for name in cards if kinds.in_skills_folder(name) or not repository}
@@ -85,6 +98,6 @@ def _is_repository(names: list[str], under_git: bool) -> bool:
     return any(
         name.lower() in _MANIFESTS
         or kinds.marks_a_repository(name)
-        or (under_git and (kinds.is_recognised(name) or not name.lower().endswith(_PROSE)))
+        or (under_git and (kinds.is_recognised(name) or not is_prose(name)))
         for name in names
     )

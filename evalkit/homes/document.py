@@ -19,6 +19,7 @@ class Draft:
     kind: str
     section: str = ""
     lead_in: str = ""
+    negated_by: str = ""
     status: str | None = None  # what a heading above it says: retired or hypothesis
     text: str = ""
     wording: str | None = None  # when it is not simply the text's

@@ -8,8 +8,8 @@ from pathlib import Path
 from evalkit.errors import InputError
 from evalkit.files import decoded
 from evalkit.homes import kinds
-from evalkit.homes.build import DEFAULTS, build_home, pins
-from evalkit.homes.discover import choose, disowns_folder, is_foreign
+from evalkit.homes.build import DEFAULTS, build_home, loose_pins
+from evalkit.homes.discover import choose, disowns_folder, is_foreign, is_paperwork, is_prose
 from evalkit.homes.home import Home
 from evalkit.homes.index import is_index
 from evalkit.homes.links import imports, leaves_home, links
@@ -82,21 +82,21 @@ def _load(
         if is_index(name):
             targets = links(name, decoded(content, name))
         elif name in imported or (kinds.is_native(name) and not kinds.is_skill_part(name)):
-            targets = [t for t in imports(name, decoded(content, name)) if _is_prose(t)]
+            targets = imported_memory(name, decoded(content, name), settings.include)
             imported.update(targets)
         for target in targets:
             if target not in seen and not matches(target, settings.exclude):
                 seen.add(target)
                 chosen.append(target)
     home = build_home({_inside(name): files[name] for name in files}, settings, root)
-    for pin in settings.pin:
-        if not any(pins(pin, lesson.id, lesson) for lesson in home.lessons):
-            notes.append(f"the pin {pin!r} matches no lesson")
+    notes += (f"the pin {pin!r} matches no lesson" for pin in loose_pins(home))
     return replace(home, notes=tuple(notes))
 
 
-def _is_prose(name: str) -> bool:
-    return name.lower().endswith((".md", ".mdc", ".txt"))
+def imported_memory(name: str, text: str, include: Collection[str] = ()) -> list[str]:
+    """What a file imports, but for code and such files as the README."""
+    prose = filter(is_prose, imports(name, text))
+    return [target for target in prose if not is_paperwork(target) or matches(target, include)]
 
 
 def _inside(name: str) -> str:

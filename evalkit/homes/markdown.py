@@ -19,7 +19,7 @@ from evalkit.homes.blocks import (
     find_blocks,
 )
 from evalkit.homes.document import Document, Draft, Part
-from evalkit.homes.notation import COUNTERS, DATE, FIELD, cells, key_of, plain_wording
+from evalkit.homes.notation import COUNTERS, DATE, FIELD, cells, forbids, key_of, plain_wording
 
 PIN = re.compile(r"<!--\s*(?:evalkit\s*:?\s*)?(?:pin|pinned|keep)\b[^<>]*-->", re.IGNORECASE)
 _ENTRY = re.compile(r"\[([A-Z]{2,5}-[\w-]+)\]")
@@ -104,9 +104,9 @@ class Splitter:
         kind = block.kind if block.kind in ("item", "row") else "paragraph"
         if self.previous and (kind != self.previous.kind or kind == "paragraph"):
             self.lead_ins, self.lead_in = [], ""
-            if kind == "item" and ends_in_colon(self.previous.text):
-                # Without its "Never do these:", the list would say the opposite.
-                self.previous.pinned = True
+            if kind == "item" and ends_in_colon(said := self.previous.text) and forbids(said):
+                self.previous.pinned = True  # without it, the list would say the opposite
+                self.lead_in = re.split(r"[.!?]\s+", plain_wording(said))[-1]
         draft = self._begin(kind, block.start)
         draft.lead_in = self.lead_in
         self.document.extend(draft, block.start, block.end)
@@ -196,6 +196,10 @@ class Splitter:
                 draft.status = "retired"
             elif title.startswith("open hypothes"):
                 draft.status = "hypothesis"
+        # A file's title speaks only for what has no heading of its own.
+        titles = [x.title for x in self.headings if x.level > 1 or x is self.headings[-1]]
+        negating = filter(forbids, [self.lead_in, *reversed(titles)])
+        draft.negated_by = next(negating, "").strip("*_:")
         for under in [*(heading.lessons for heading in self.headings), *self.lead_ins]:
             under.append(draft)
         for pin in self.pins:

@@ -1,11 +1,14 @@
 """Lessons, and what a selection of them looks like to an agent."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import date
 from functools import cached_property
 
 from evalkit.files import digest
+
+_NEGATIVE = re.compile(r"\W*(?:\w+\W+){0,2}?(?:not?|never|avoid|don.?t)\b", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -36,7 +39,14 @@ class Lesson:
     marks: Marks = field(default=Marks(), repr=False)
     columns: tuple[str, ...] = field(default=(), repr=False)  # of a row's table
     lead_in: str = field(default="", repr=False)  # the line that introduces its list
+    negated_by: str = field(default="", repr=False)  # a title such as "Never do these"
     mirrors: tuple[str, ...] = field(default=(), repr=False)  # links to its file, and copies of it
+
+    @property
+    def statement(self) -> str:
+        """Its wording, as it would have to be put to stand alone."""
+        is_turned = self.negated_by and not _NEGATIVE.match(self.wording)
+        return f"Never {self.wording}" if is_turned else self.wording
 
 
 @dataclass(frozen=True)

@@ -47,14 +47,15 @@ def read_trials(
     several_evals = _varies_within(arm, "eval", rows) and given.get("task") != "eval"
     describing = [name for name in ("agent", "model") if name != arm]
     spellings = {baseline.strip().casefold(): baseline}
-    found = list(_by_role(rows, given | {"arm": arm}))
-    has_grades = any(cells["success"].casefold() in ("c", "i") for cells in found)
+    pairs = list(zip(rows, _by_role(rows, given | {"arm": arm}), strict=True))
+    graded = {x.source.path for x, cells in pairs if cells["success"].casefold() in ("c", "i")}
     trials = []
-    for (key, source, row), cells in zip(rows, found, strict=True):
+    for (key, source, row), cells in pairs:
         try:
             if empty := [role for role in ("task", "arm") if not cells[role]]:
                 raise ValueError(f"the {empty[0]} is empty")
-            success = success_in(cells["success"], as_inspect=has_grades or "eval" in row.cells)
+            as_inspect = source.path in graded or "eval" in row.cells
+            success = success_in(cells["success"], as_inspect=as_inspect)
             cost = cost_in(cells["cost"])
         except ValueError as problem:
             raise InputError(str(problem), source.path, row.line) from None

@@ -16,7 +16,7 @@ from evalkit.homes.marking import with_sighting, with_status
 from evalkit.homes.memory import Lesson
 from evalkit.homes.notation import plain_wording, read_marks, without_tags
 from evalkit.lifecycle.ageing import Scores, is_active, strength
-from evalkit.lifecycle.claims import Claim, forbidding_title, statement
+from evalkit.lifecycle.claims import Claim
 from evalkit.lifecycle.ledger import Change, Ledger
 from evalkit.lifecycle.likeness import Neighbours, Relation, could_say_more, relate
 from evalkit.lifecycle.rules import Rules
@@ -69,7 +69,7 @@ class Gate:
         staying = [x for x in self.ledger.annotate(self.home.lessons) if x.id not in gone]
         related = _holding(staying, wording) or Neighbours(staying).related(wording, claim)
         if distinct:
-            related = [x for x in related if statement(x[0]).casefold() == wording.casefold()]
+            related = [x for x in related if x[0].statement.casefold() == wording.casefold()]
         for other, relation in related:
             if relation.kind == "conflict" and is_active(other) and not hypothesis:
                 why = f"it contradicts {_place(other)}: {relation.why}. Retire that one"
@@ -90,11 +90,12 @@ class Gate:
 
     def _enter(self, new: NewLesson, leaving: list[Lesson]) -> Admission:
         if pinned := [lesson for lesson in leaving if lesson.pinned]:
-            return self._refuse(f"{pinned[0].id} is pinned; remove its pin first", pinned[0])
+            return self._refuse(
+                f"{pinned[0].id} is pinned; remove its pin, or edit the file", pinned[0]
+            )
         base = edited(self.home, [lesson.id for lesson in leaving])
         old = leaving[0] if leaving and not new.file else None
-        title = old and forbidding_title(old)
-        if old and title and not new.section:
+        if old and (title := old.negated_by) and not new.section:
             return self._refuse(
                 f'{old.id} stands under "{title}", which would negate the new lesson too. Ask for '
                 f'that with --section "{title}", or give --section {DEFAULT_SECTION}',
@@ -126,7 +127,7 @@ class Gate:
 
     def _in_place(self, old: Lesson, new: NewLesson) -> Home | None:
         """A replacement stands where the old lesson did, unless it belongs or is sent elsewhere."""
-        titles = (title.casefold().strip("*_:") for title in (old.section, old.lead_in))
+        titles = (x.casefold().strip("*_:") for x in (old.section, old.lead_in, old.negated_by))
         if new.section and new.section.casefold().strip("*_:") not in titles:
             return None
         if not new.incident or old.status in ("hypothesis", "retired"):
@@ -179,7 +180,7 @@ def _why_not_a_sighting(
         return f"it repeats {_place(twin)}, which is marked as retired"
     if replacing:
         return f"it repeats {_place(twin)}; use `evalkit prune` to retire"
-    if wording not in twin.wording and could_say_more(wording, statement(twin), relation):
+    if wording not in twin.wording and could_say_more(wording, twin.statement, relation):
         why = f"it is nearly a duplicate of {_place(twin)}. Reword that one"
         return f"{why} {_CHOICE.format(twin.id)}"
     return None

@@ -86,14 +86,18 @@ def examine(
         score = scores.get(lesson.id)
         worth = score.contribution.estimate if score and score.trials else None
         second = Place(other.id, other.file, other.line, other.text) if other else None
-        goes = kind in _RETIRING and not lesson.pinned and verdict_of(lesson, scores) != "helps"
+        stays = lesson.pinned or (score and (score.needed or score.verdict == "helps"))
+        goes = kind in _RETIRING and not stays
         place = lesson.file, lesson.line, lesson.text
         findings.append(Finding(kind, *place, why, urgency, lesson.id, second, worth, goes))
 
     for lesson in lessons:
         if why := trespass(lesson.text, lesson.wording, others):
             flag(lesson, "other-client", why, NOW)
-        if (verdict := verdict_of(lesson, scores)) == "harms":
+        if (verdict := verdict_of(lesson, scores)) == "harms" and scores[lesson.id].needed:
+            why = f"{scores[lesson.id].reason}, yet a prune's check failed without it; reword it"
+            flag(lesson, "harmful", why, SOON)
+        elif verdict == "harms":
             flag(lesson, "harmful", scores[lesson.id].reason, NOW)
         elif verdict and verdict in _RETIRING and scores[lesson.id].retirable:
             flag(lesson, verdict, scores[lesson.id].reason, SOON)

@@ -4,8 +4,6 @@ import re
 from dataclasses import dataclass
 from itertools import takewhile
 
-from evalkit.homes.memory import Lesson
-from evalkit.homes.notation import forbids
 from evalkit.homes.wording import STOP_WORDS, words
 from evalkit.lifecycle import vocabulary as known
 
@@ -64,19 +62,6 @@ class Claim:
         names_one = bool(_NAMES_ONE.search(text))
         terms = frozenset(cues) - figures
         return cls(tuple(cues), cues, terms, figures, *sides, pivot, governed, names_one)
-
-
-def forbidding_title(lesson: Lesson) -> str | None:
-    """The lead-in or heading, such as "Never do these", that negates the lesson."""
-    title = lesson.lead_in or lesson.section
-    return title.strip("*_:") if forbids(title) else None
-
-
-def statement(lesson: Lesson) -> str:
-    """Its wording, as it would have to be put to stand alone."""
-    if forbidding_title(lesson) and known.NEGATIONS.isdisjoint(words(lesson.wording)[:3]):
-        return f"Never {lesson.wording}"
-    return lesson.wording
 
 
 def _negates_first(said: list[str]) -> bool:

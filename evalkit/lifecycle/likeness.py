@@ -8,7 +8,7 @@ from itertools import accumulate, groupby, product
 from typing import Literal, NamedTuple
 
 from evalkit.homes.memory import Lesson
-from evalkit.lifecycle.claims import Claim, statement
+from evalkit.lifecycle.claims import Claim
 from evalkit.lifecycle.vocabulary import RIVALS, UNITS, VALUE_CUES
 
 _SEARCHED = 1200  # index entries read for one lesson, which keeps the whole search linear
@@ -116,10 +116,10 @@ class Neighbours:
         self._holders: dict[str, list[int]] = defaultdict(list)
         self._by_wording: dict[str, Lesson] = {}
         for lesson in lessons:
-            self.add(lesson, Claim.of(statement(lesson)))
+            self.add(lesson, Claim.of(lesson.statement))
 
     def add(self, lesson: Lesson, claim: Claim) -> None:
-        if self._by_wording.setdefault(statement(lesson).casefold(), lesson) is lesson:
+        if self._by_wording.setdefault(lesson.statement.casefold(), lesson) is lesson:
             for term in claim.order:
                 self._holders[term].append(len(self._known))
             self._known.append((lesson, claim))
@@ -144,8 +144,8 @@ def related_pairs(lessons: Iterable[Lesson]) -> Iterator[tuple[Lesson, Lesson, R
     earlier, in_series = Neighbours(), set()
     pairs: list[tuple[Lesson, Lesson, Relation]] = []
     for lesson in lessons:
-        claim = Claim.of(statement(lesson))
-        found = earlier.related(statement(lesson), claim)
+        claim = Claim.of(lesson.statement)
+        found = earlier.related(lesson.statement, claim)
         rivals = [other.id for other, relation in found if relation.kind == "conflict"]
         if len(rivals) >= _SERIES:
             in_series.update([lesson.id, *rivals])

@@ -17,7 +17,7 @@ from evalkit.lifecycle.ledger import Change, Entry, Grounds, Ledger
 from evalkit.lifecycle.rules import Rules
 
 _PROMOTIONS = {"provisional": "validated", "testing": "working"}
-_KEPT = "kept, because the home did worse without it"
+_KEPT = "kept, because a prune's check failed without it"
 _RESTORED = "you brought it back, so only `evalkit prune --apply` retires it"
 
 
@@ -106,7 +106,7 @@ def _measured_doubt(lesson: Lesson, scores: Scores) -> str | None:
 def _by_hand(home: Home, reasons: Mapping[str, str]) -> dict[str, str]:
     for reference, reason in reasons.items():
         if home.find(reference).pinned:
-            raise Refused(f"{reference} is pinned; remove its pin to retire it")
+            raise Refused(f"{reference} is pinned; remove its pin, or edit the file")
         if not reason.strip():
             raise InputError("say why with --reason")
     return {home.find(reference).id: reason for reference, reason in reasons.items()}

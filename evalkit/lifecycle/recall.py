@@ -38,7 +38,7 @@ class Recall:
         return sorted(best, key=lambda x: (self.seen[x.id] == 1, not self._is(x, "helps")))
 
     def _is(self, lesson: Lesson, verdict: str) -> bool:
-        return verdict_of(lesson, self._scores) == verdict
+        return verdict_of(lesson, self._scores) == verdict and not self._scores[lesson.id].needed
 
 
 def _searchable(lesson: Lesson) -> str:

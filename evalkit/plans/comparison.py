@@ -145,7 +145,8 @@ def _caveats(stats: PairedResult, margin: float, sample: PairedSample) -> Iterat
     if not stats.tasks:
         yield "No task has a trial in both arms yet."
         return
-    if stats.net is None and not np.isnan(sample.cost).all():
+    is_patchy = stats.unpriced and not np.isnan(sample.cost).all()
+    if stats.net is None and is_patchy:
         yield f"Cost is unknown in {count(stats.unpriced, 'trial')}, which is too many to count it."
     elif stats.net is None:
         yield "Cost is unknown, so the verdict is on success alone. [price] gives tokens a price."
@@ -153,10 +154,10 @@ def _caveats(stats: PairedResult, margin: float, sample: PairedSample) -> Iterat
         yield f"{count(stats.unpriced, 'trial')} of unknown cost count at their arm's mean."
     if stats.all_failed:
         yield "Every trial failed, which decides nothing. Read a reply with `evalkit show`."
-    if stats.missing_matters and np.isnan(sample.success).any():
-        yield "The missing trials could change the verdict. Run again to buy only those."
-    elif stats.missing_matters:
+    if stats.missing_matters and is_patchy and not np.isnan(sample.success).any():
         yield "The trials of unknown cost could change the verdict."
+    elif stats.missing_matters:
+        yield "The missing trials could change the verdict. Run again to buy only those."
     if stats.verdict == "no-difference":
         limit = f"{margin * 100:g} points" if stats.net is None else dollars(stats.margin_dollars)
         yield f"The whole interval is within the margin of {limit} a task."

@@ -7,6 +7,7 @@ import json
 import logging
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import cache
 from typing import Any
 
@@ -24,6 +25,7 @@ from evalkit.plans.scores import Scored
 from evalkit.plans.study import Study
 from evalkit.plans.tariff import Tariff
 from evalkit.store import rounds as stored
+from evalkit.store.trials import kept_by_checks
 
 log = logging.getLogger("evalkit")
 BEGINNING = "0001-01-01 00:00:00"
@@ -65,9 +67,13 @@ class Evidence:
             valid, stale = stored.drawn_trials(study.store, self.series, self.fingerprints)
             opened = stored.openings(study.store, self.series, skills) if watched else {}
             probes = read_probes(study)
+            needed = kept_by_checks(study.store, study.agent_id, study.frozen.hash)
         if not valid:
             return Scored(stale=stale, probes=probes, opened=opened)
-        return Scored(self.experiment.scores(), self.experiment.trials, stale, probes, opened)
+        scores = self.experiment.scores()
+        for name in needed & scores.keys():
+            scores[name] = replace(scores[name], retirable=False, needed=True)
+        return Scored(scores, self.experiment.trials, stale, probes, opened)
 
     def learn(self, drawn: Round, results: Sequence[Result]) -> None:
         """`results` are those of the draws that were launched; `repeat` is a draw's place."""

@@ -6,6 +6,7 @@ are only ever read together.
 
 import random
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from functools import cached_property, lru_cache
 from operator import itemgetter
 from typing import Any, NamedTuple
@@ -21,6 +22,7 @@ from evalkit.plans.forecast import Forecast
 from evalkit.plans.session import Session
 from evalkit.plans.study import Study
 from evalkit.runner.trial import Order
+from evalkit.stats.paired import compare_arms
 from evalkit.stats.sample import PairedSample, numbered
 from evalkit.store import trials
 from evalkit.tasksets.leaks import Leak
@@ -44,6 +46,7 @@ class Pairs:
         self.tasks = study.tasks if tasks is None else tasks
         self._memories = [[arm.memory_for(task) for arm in arms] for task in self.tasks]
         self._lineups = [_lineup(*(memory.hash for memory in each)) for each in self._memories]
+        self._displaced: list[int] = []  # tasks that were run, but with other lessons than now
         self._masks: dict[tuple[int, str], str] = {}
 
     def read(self, repeats: int | None = None) -> Blocks:
@@ -61,6 +64,10 @@ class Pairs:
                         repeats=repeats,
                         plan=self._plan,
                     )
+                    if study.config.top_k and not self._plan:
+                        run, current = trials.paired_tasks(study.store, series), set(found["task"])
+                        places = (at for at, task in enumerate(self.tasks) if task.hash in run)
+                        self._displaced = [at for at in places if at not in current]
         return Blocks.of(found, len(self.tasks), len(self.arms))
 
     def sample(self, blocks: Blocks, baseline: int = 0, other: int = 1) -> PairedSample:
@@ -73,15 +80,31 @@ class Pairs:
             group=numbered(task.group for task in self.tasks),
         )
 
+    def with_gaps(self, sample: PairedSample) -> PairedSample:
+        """Under `top_k` an edit keeps the trials of the tasks that it left alone.
+
+        Those are no random sample, so the other tasks count as missing until they are run again.
+        """
+        if not self._displaced:
+            return sample
+        gaps = np.full((len(self._displaced), 2), np.nan)
+        success, cost = np.vstack([sample.success, gaps]), np.vstack([sample.cost, gaps])
+        task = np.append(sample.task, self._displaced)
+        return replace(sample, task=task, success=success, cost=cost)
+
     def comparison(
         self, blocks: Blocks, baseline: int = 0, other: int = 1, **options: Any
     ) -> Comparison:
         """`options` are those of `compared`."""
+        sample, margin = self.sample(blocks, baseline, other), self.study.config.margin
+        if self._displaced and not options.get("stats"):
+            alpha = options.get("alpha", 0.05)
+            options["stats"] = compare_arms(self.with_gaps(sample), margin=margin, alpha=alpha)
         return compared(
-            self.sample(blocks, baseline, other),
+            sample,
             [self.arms[baseline].name, self.arms[other].name],
             [task.id for task in self.tasks],
-            margin=self.study.config.margin,
+            margin=margin,
             stopped=blocks.stopped.sum(axis=0)[[baseline, other]].tolist(),
             **options,
         )

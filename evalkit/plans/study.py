@@ -94,7 +94,7 @@ class Study:
         identity, config, project = self.settings.identity(), self.config, self.project
         client = config.lessons.client or config.rules.client_at(project.root, project.home_path)
         try:
-            return digest(identity, self.agent_version, client)
+            return digest(identity, self.agent_version, client, *config.sandbox.identity())
         except AgentUnavailable:
             # Old evidence can be read on a machine that lacks the agent.
             as_stored = project.scrubber().within(identity)

@@ -100,6 +100,7 @@ class Report:
     subject: str
     written: datetime
     about: Sequence[str] = ()  # the model and the set, for the first line
+    snapshot: str | None = None  # of the home as it is now
     headline: Contrast | None = None
     others: Sequence[Contrast] = ()
     lessons: Sequence[ScoredLesson] = ()

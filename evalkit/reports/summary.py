@@ -105,7 +105,9 @@ def _news(report: Report) -> Iterator[str]:
         yield "The home was edited after its last trials."
     if len(report.trend) > 1:
         last = report.trend[-1]
-        if last.moment.date() != report.written.date():
+        if report.snapshot != last.snapshot and report.headline and not report.headline.outdated:
+            yield f"The home has changed since {last.moment:%Y-%m-%d}, when the news was:"
+        elif last.moment.date() != report.written.date():
             yield f"As of {last.moment:%Y-%m-%d}:"
         yield from last.news or ["Nothing since the night before."]
 

@@ -64,6 +64,7 @@ class Packer:
 
     async def _archived(self, task: Task) -> str:
         key = digest(task.files and task.files.hash, task.repo, task.repo and task.commit)
+        setup = self._setup
         async with self._lock:
             if key not in self.parcels:
                 with tempfile.TemporaryDirectory() as scratch:
@@ -72,7 +73,9 @@ class Packer:
                     if task.repo:
                         origin = Path(task.repo).resolve()
                         await templates.check_out(origin, task.commit or "HEAD", folder)
-                        templates.clean(folder, self._setup.private, self._setup.root, origin)
+                        templates.clean(
+                            folder, setup.private, setup.root, origin, setup.sandbox.keep
+                        )
                     if task.files:
                         task.files.copy_to(folder)
                     self.parcels[key] = await asyncio.to_thread(archive, folder, folder.iterdir())
@@ -90,7 +93,7 @@ def project_code(setup: Setup, tasks: Sequence[Task], patterns: Sequence[str]) -
     targets = {agent.target or "" for agent in agents} | {task.grader for task in tasks}
     words = [str(root / word) for agent in agents for word in agent.command if len(word) < 255]
     paths = {*map(Path, words), *command_files(words, root)}
-    checks = {task.check for task in tasks if task.check}
+    checks = {script for task in tasks for script in (task.setup, task.check) if script}
     paths |= {path for check in checks for path in check_scripts(check, root)}
     paths |= {path for target in targets if ":" in target for path in source_files(target, root)}
     paths |= {path for pattern in patterns for path in root.glob(pattern)}

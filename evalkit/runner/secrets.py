@@ -9,7 +9,8 @@ from typing import Any
 from evalkit.agents.settings import AgentSettings
 from evalkit.runner.trial import Outcome
 
-_SECRET_NAME = re.compile(r"(^|[_-])(API_?KEY|KEY|TOKEN|SECRET|PASSWORD)$", re.I)
+_SECRET_NAME = re.compile(r"(^|_)(API_?KEY|KEY|TOKEN|SECRET|PASSWORD)$", re.I)
+_SECRET_FLAG = re.compile(r"-(api[-_]?key|access-key|-key|token|secret|password)$", re.I)
 _SHORTEST_GUESSED = 12
 _LIMITS = {"error": 2_000, "detail": 20_000, "output": 2**22, "diff": 2**20, "transcript": 2**22}
 
@@ -20,7 +21,8 @@ def configured_keys(*agents: AgentSettings | None) -> Iterator[str]:
         yield os.environ.get(agent.api_key_env or "", "").strip()
         words = (part for word in agent.command for part in word.split("=", 1))
         for name, value in pairwise(words):
-            if _SECRET_NAME.search(name) and len(value) >= _SHORTEST_GUESSED:
+            looks_random = len(value) >= _SHORTEST_GUESSED and any(map(str.isdigit, value))
+            if looks_random and _SECRET_FLAG.search(name):
                 yield value
 
 

@@ -81,8 +81,12 @@ class Workspace:
         async with throwaway(self.path.parent) as scratch:
             (scratch / "reply.txt").write_bytes(reply.encode(errors="replace"))
             ours = {"EVALKIT_OUTPUT": str(scratch / "reply.txt"), "EVALKIT_PROJECT": str(self.root)}
+            argv = ["/bin/sh", "-c", script]
+            if script.startswith("#!"):
+                (scratch / "script").write_text(script, encoding="utf-8")
+                argv = [*script[2:].partition("\n")[0].split(), str(scratch / "script")]
             return await self.sandbox.run(
-                ["/bin/sh", "-c", script],
+                argv,
                 workspace=self.path,
                 scratch=scratch,
                 timeout=timeout,
@@ -125,6 +129,7 @@ class Workspaces:
         async with throwaway(self._folder, spares=self._spares) as path:
             if template:
                 await _uninterrupted(template.copy_to, path)
+                files = {_through_links(path, name): content for name, content in files.items()}
             for name, content in files.items():
                 (file := make_room(path, name)).write_bytes(content)
                 if content.startswith(b"#!"):  # a skill's script
@@ -147,7 +152,8 @@ class Workspaces:
             await templates.check_out(origin, task.commit or "HEAD", path)
         if task.files:
             await _uninterrupted(task.files.copy_to, path)
-        await _uninterrupted(templates.clean, path, self._private, self._root, origin)
+        keep = self._sandbox.settings.keep
+        await _uninterrupted(templates.clean, path, self._private, self._root, origin, keep)
         await new_repository(path)
         return await self._set_up(task, path) if task.setup else Template(path)
 
@@ -162,7 +168,7 @@ class Workspaces:
         if not done.ok:
             raise Outage(f"set-up failed: {done.tail()}", retry=False)
         await _uninterrupted(remove, path / ".git")
-        await _uninterrupted(templates.forget, path)
+        await _uninterrupted(templates.forget, path, settings.keep)
         await new_repository(
             path, [name for name in given if name and os.path.lexists(path / name)]
         )
@@ -183,6 +189,12 @@ class Workspaces:
         env = {**os.environ, "GIT_TERMINAL_PROMPT": "0"}
         await git(self._root, "clone", "--quiet", "--bare", "--", repo, str(clone), env=env)
         return clone
+
+
+def _through_links(workspace: Path, name: str) -> str:
+    """Where a file lies when a folder on its way is a link. Replacing that would lose its code."""
+    real = Path(os.path.realpath((workspace / name).parent), Path(name).name)
+    return real.relative_to(workspace).as_posix() if real.is_relative_to(workspace) else name
 
 
 def _answers_elsewhere(task: Task, root: Path) -> list[Path]:

@@ -9,6 +9,9 @@ from pathlib import Path
 
 from evalkit.errors import InputError
 from evalkit.homes.discover import is_memory_file
+from evalkit.homes.kinds import is_native, is_skill_part
+from evalkit.homes.load import imported_memory
+from evalkit.homes.settings import matches
 from evalkit.sandbox.folders import make_room, remove
 from evalkit.sandbox.git import git
 from evalkit.tasksets.private import TASK_FOLDERS, stored_parts, task_parts
@@ -75,7 +78,9 @@ async def check_out(repository: Path, revision: str, target: Path) -> None:
     await asyncio.to_thread(remove, index)
 
 
-def clean(folder: Path, private: Sequence[Path], root: Path, origin: Path | None) -> None:
+def clean(
+    folder: Path, private: Sequence[Path], root: Path, origin: Path | None, keep: Sequence[str]
+) -> None:
     """Remove memory files, and the evalkit project's answers and results if it is in there.
 
     `private` paths are placed by the repository `origin`, and by any evalkit.toml in the copy.
@@ -94,11 +99,19 @@ def clean(folder: Path, private: Sequence[Path], root: Path, origin: Path | None
         doomed |= {project / part for part in inside}
         doomed.update(stored_parts(folder / project), task_parts(folder / project))
     _drop(folder, doomed)
-    forget(folder)
+    forget(folder, keep)
 
 
-def forget(folder: Path) -> None:
-    _drop(folder, [Path(name) for name in files_in(folder) if is_memory_file(name)])
+def forget(folder: Path, keep: Sequence[str]) -> None:
+    """Remove the memory files, and what they import: at this commit, that may differ from today."""
+    names = {name for name in files_in(folder) if not matches(name, keep)}
+    memory = list(filter(is_memory_file, names))
+    importing = [name for name in memory if is_native(name) and not is_skill_part(name)]
+    for name in importing:
+        if not (path := folder / name).is_symlink() and path.is_file():
+            imported = imported_memory(name, path.read_text(errors="replace"))
+            importing += names.intersection(imported).difference(importing)
+    _drop(folder, map(Path, {*memory, *importing}))
 
 
 def _drop(folder: Path, doomed: Iterable[Path]) -> None:

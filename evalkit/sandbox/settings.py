@@ -13,6 +13,7 @@ class SandboxSettings(Struct, frozen=True, forbid_unknown_fields=True):
     wrapper: tuple[str, ...] = ()  # a command prefix; see `Sandbox` for its placeholders
     read: tuple[str, ...] = ()  # further paths that programs may read
     env: tuple[str, ...] = ()  # further variables for `setup` commands
+    keep: tuple[str, ...] = ()  # a task's own files that only look like memory
     check_network: bool = False
     check_timeout: float = 120.0
     setup_timeout: float = 1800.0
@@ -22,3 +23,8 @@ class SandboxSettings(Struct, frozen=True, forbid_unknown_fields=True):
             raise ValueError("`check_timeout` and `setup_timeout` must be numbers above zero")
         if self.wrapper and self.kind == "none":
             raise ValueError('give `wrapper` or `kind = "none"`, not both')
+
+    def identity(self) -> list[object]:
+        """What can change a trial's result. It is empty under the defaults."""
+        names, defaults = ("keep", "check_network", "check_timeout"), SandboxSettings()
+        return [(x, getattr(self, x)) for x in names if getattr(self, x) != getattr(defaults, x)]

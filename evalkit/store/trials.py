@@ -160,6 +160,12 @@ def paired_trials(
     )
 
 
+def paired_tasks(store: Store, series: Series) -> set[str]:
+    query = """SELECT DISTINCT task_hash FROM tries
+        WHERE agent = ? AND coalesce(model = ?, true) AND lineup IS NOT NULL"""
+    return {row[0] for row in store.rows(query, [series.agent, series.model])}
+
+
 def find_trials(store: Store, prefix: str) -> list[dict[str, Any]]:
     with store.connect():
         ids = store.rows("SELECT DISTINCT id FROM tries WHERE id ^@ ? LIMIT 2", [prefix])

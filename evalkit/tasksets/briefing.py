@@ -111,6 +111,9 @@ def check_for(commit: Commit, template: str | None, python: str) -> str | None:
     if template is None:
         if ".py" in kinds:
             names = [name for name in names if name.endswith(".py")]
+            has_cases = any(b"TestCase" in commit.read(name) for name in names)
+            if python.endswith("unittest") and not has_cases:
+                return None  # it would find no test, and pass
             template = f"PYTHONPATH=.:src {python} {{tests}}"
         elif ".go" in kinds:
             names = sorted({f"./{PurePosixPath(name).parent}" for name in names})

@@ -23,7 +23,8 @@ def with_code(tasks: Sequence[Task], root: Path) -> list[Task]:
         return digest(sources(grader, root)) if is_own else None
 
     def hashed(task: Task) -> Task:
-        check = task.check and of_scripts(*check_scripts(task.check, root))
+        commands = " ".join(filter(None, [task.setup, task.check]))
+        check = of_scripts(*check_scripts(commands, root)) if commands else None
         grader = of_grader(task.grader)
         if (check, grader) == (task.check_code, task.grader_code):
             return task

@@ -114,8 +114,6 @@ def _grading(
     expected = fields.get("expected", [])
     if isinstance(expected, dict) and expected.keys() == {"text", "answer_start"}:  # as in SQuAD
         expected = expected["text"]
-    if isinstance(expected, Rounded):
-        expected = expected.shown
     if isinstance(expected, SheetDate):
         raise ValueError(
             f"the spreadsheet made a date of the answer ({expected}); store it as text"
@@ -129,6 +127,8 @@ def _grading(
         grader = "number:" + text_of("tolerance", fields["tolerance"])
     if grader == "json" or (isinstance(expected, dict) and not grader):
         return {"grader": "json", "expected": _json_answers(expected)}
+    if isinstance(expected, Rounded) and expected.shown.strip("-0.%"):
+        expected = [expected.shown, expected]
     # In a pattern, ["'] is a class of characters.
     answers = _several(
         "expected", expected, flat and not (grader == "regex" and expected[:3] == "[\"'")

@@ -164,7 +164,7 @@ def _verify_code(tasks: Sequence[Task], folder: Path) -> tuple[str, ...]:
     warnings = {}
     for task, now in zip(coded, with_code(coded, folder.parent.parent), strict=True):
         if now.check_code != task.check_code:
-            raise _Edited(f"a script that checks task {task.id!r} was edited", folder)
+            raise _Edited(f"a script that sets up or checks task {task.id!r} was edited", folder)
         if now.grader_code != task.grader_code:
             warnings[task.grader] = (
                 f"The grader {task.grader} was edited since {folder.name} was frozen, and grades "

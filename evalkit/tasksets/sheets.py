@@ -81,16 +81,17 @@ def worksheets(path: Path) -> dict[str, list[tuple[int, list[Any]]]]:
 
 
 def _grid(sheet: Any, xml: bytes) -> list[tuple[int, list[Any]]]:
-    if b"<f>" in xml and (formula := _UNCALCULATED.search(xml)):
-        advice = "open it in a spreadsheet program and save it"
-        raise ValueError(f"the formula in {formula[1].decode()} was never calculated; {advice}")
-    return _unmerged(list(_filled_rows(sheet)), xml)
+    formulas = _UNCALCULATED.findall(xml) if b"<f>" in xml else []
+    return _unmerged(list(_filled_rows(sheet, set(map(bytes.decode, formulas)))), xml)
 
 
-def _filled_rows(sheet: Any) -> Grid:
+def _filled_rows(sheet: Any, uncalculated: set[str]) -> Grid:
     sheet.reset_dimensions()  # some programs record a wrong size
     for line, row in enumerate(itertools.islice(sheet.iter_rows(), MAX_ROWS), 1):
         cells = [_shown(cell) for cell in row[:MAX_COLUMNS]]
+        for at, cell in enumerate(row[:MAX_COLUMNS] if uncalculated else ()):
+            if getattr(cell, "coordinate", None) in uncalculated:
+                cells[at] = SheetError("(a formula that was never calculated)")
         if any(cells):
             yield line, cells
 

@@ -29,7 +29,7 @@ class Task:
     check: str | None = None
     hidden: Folder | None = None  # copied over the workspace after the agent ends
     solution: str | None = None  # a reference reply or patch, for leak checks and `doctor`
-    check_code: str | None = None  # the hash of the project's scripts that `check` runs
+    check_code: str | None = None  # the hash of the project's scripts that `setup` and `check` run
     grader_code: str | None = None  # that of a callable grader's source, when it was frozen
 
     @property

@@ -7,12 +7,14 @@ from pathlib import Path
 from evalkit.errors import InputError
 from evalkit.homes.build import build_home
 from evalkit.homes.home import Home
+from evalkit.homes.kinds import is_native, is_skill_part
 from evalkit.homes.load import load_tree
 from evalkit.homes.snapshots import find_snapshots, load_snapshot
 from evalkit.plans.context import Context
 from evalkit.store.nights import home_used_before
 from evalkit.tasksets.git import git
 
+_LINK = "120000"  # as git's mode
 _DATE = re.compile(r"(\d{4})[-/.](\d\d?)[-/.](\d\d?)")
 _EITHER_WAY_ROUND = re.compile(r"\d\d?[-/.]\d\d?[-/.]\d{4}")
 
@@ -89,7 +91,6 @@ def _in_git(project: Context, reference: str) -> Home | None:
         raise InputError(f"{name} does not exist in {revision}. For no home at all, use `none`.")
     base, only = (path, None) if kind == b"tree\n" else (path.parent, path.name)
     prefix = "".join(f"{part}/" for part in base.relative_to(root).parts)
-    listing = b"" if only else _git(root, "ls-tree", "-rz", "--name-only", f"{commit}:{prefix}")
 
     def read(file: str) -> bytes | None:
         request = f"{commit}:{prefix}{file}\n".encode(errors="surrogateescape")
@@ -97,8 +98,30 @@ def _in_git(project: Context, reference: str) -> Home | None:
         header, _, content = reply.partition(b"\n")
         return content[:-1] if re.fullmatch(rb"\w+ blob \d+", header) else None
 
-    names = (listing or b"").decode(errors="surrogateescape").split("\0")[:-1]
+    names = [] if only else _files_at(root, f"{commit}:{prefix}")
     return load_tree(names, read, project.config.lessons, base, only=only)
+
+
+def _files_at(root: Path, tree: str) -> list[str]:
+    """With the files that an agent would find through a linked folder, as on disk."""
+    entries = _entries(root, tree)
+    links = [name for name, mode in entries.items() if mode == _LINK and "\n" not in name]
+    asked = "".join(f"{tree}{name}\n" for name in links).encode(errors="surrogateescape")
+    replies = _git(root, "cat-file", "--batch-check", "--follow-symlinks", given=asked) or b""
+    # A link that leads nowhere takes two lines.
+    targets = re.findall(rb"(?m)^(?:(\w+) tree \d+|\w+ blob \d+|[a-z]+ \d+\n.*|.*)\n", replies)
+    inside = (
+        f"{link}/{name}"
+        for link, target in zip(links, targets, strict=False)
+        for name in (_entries(root, target.decode()) if target else ())
+    )
+    return [*entries, *(name for name in inside if is_native(name) or is_skill_part(name))]
+
+
+def _entries(root: Path, tree: str) -> dict[str, str]:
+    """Each file's mode, by its name."""
+    listing = (_git(root, "ls-tree", "-rz", tree) or b"").decode(errors="surrogateescape")
+    return {line.partition("\t")[2]: line[:6] for line in listing.split("\0")[:-1]}
 
 
 def _folder(project: Context) -> Path:

@@ -29,6 +29,7 @@ from evalkit.tasksets.private import private_paths
 from evalkit.tasksets.task import Task
 
 _GIVE_UP_AFTER = 10  # commits in a row whose own tests fail, when none has passed
+_NO_RUNNER = "no known way to run its tests; install their runner, or give --check"
 _ERROR = re.compile(r"\wError: |not found")
 _HIDDEN = ".hidden"  # test runners do not look in a folder whose name starts with a dot
 
@@ -58,7 +59,7 @@ def from_history(
         tags = ("history", *(TAUGHT + lesson.id for lesson in taught))
         command = check_for(commit, check, python)
         task = Task(name, prompt_for(commit), tags=tags, repo=str(repo), setup=setup, check=command)
-        objection = None if command else "no known way to run its tests; give --check"
+        objection = None if command else _NO_RUNNER
         if command and not dry_run:
             if project.progress:
                 print(f"Verifying {name}: {about}", file=sys.stderr)

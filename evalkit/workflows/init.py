@@ -133,7 +133,7 @@ def _find_home(root: Path) -> Home:
     home = load_home(root)
     files = sorted({lesson.file for lesson in home.lessons})
     own = [file for file in files if not file.startswith("homes/")]
-    if any(map(marks_a_repository, own)):
+    if any(marks_a_repository(file) for file in home.files if not file.startswith("homes/")):
         return home
     if own:
         return load_home(root / os.path.commonpath([Path(file).parent for file in own]))

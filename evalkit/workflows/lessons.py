@@ -84,6 +84,7 @@ class Lessons(Result):
             text = excerpt(lesson.wording, 110) + (" (pinned)" if lesson.pinned else "")
             if score.verdict in ("helps", "harms") and score.cost and not score.moved:
                 text += f"\n↳ {score.reason}; cost {dollars(score.cost.estimate, signed=True)}"
+            text += "\n↳ a prune's check failed without it" if score.needed else ""
             for relation, others in (
                 ("its job is done by", score.redundant_with),
                 ("overrides", score.overrides),

@@ -122,6 +122,7 @@ class _Night:
             pruned = pruned or self._prune(apply=apply)
         headline = questions.home.comparison()
         night = with_news(self._record(headline, verdicts), self._earlier, questions, pruned)
+        night = replace(night, news=tuple(map(self._project.scrubber().text, night.news)))
         self._study.store.add("nights", [night.row()])
         notes = list(allowance.notes)
         if not night.bought and not questions.home.settled:

@@ -19,7 +19,7 @@ def with_news(
     """`night` with its `changes`, `news` and `regression` filled in."""
     last = earlier[-1] if earlier else None
     changes = dict(_changes(night, last, questions)) if last else {}
-    regressions = list(_regressions(night, earlier, questions))
+    regressions = list(_regressions(night, questions))
     news = [*regressions, *changes.values()]
     if last and last.verdict != night.verdict:
         news.append(f"The verdict went from {last.verdict} to {night.verdict}.")
@@ -52,8 +52,8 @@ def _changes(night: Night, last: Night, questions: Questions) -> Iterator[tuple[
         yield "drift", f"The home's effect {way} on its own, so older trials are set aside."
 
 
-def _regressions(night: Night, earlier: Sequence[Night], questions: Questions) -> Iterator[str]:
-    was_good = any(each.verdict in ("helps", "no-difference") for each in earlier)
+def _regressions(night: Night, questions: Questions) -> Iterator[str]:
+    was_good = any(each.verdict in ("helps", "no-difference") for each in questions.standards)
     if questions.edit_hurt and questions.edited_from:
         old = questions.edited_from.snapshot[:8]
         yield (

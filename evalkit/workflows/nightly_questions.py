@@ -37,7 +37,9 @@ class Questions:
             Watch(Pairs(study, self.home.pairs.arms, tasks), self.home.since) if tasks else None
         )
         self.accept = accept
-        self.edited_from = None if accept else _last_trusted(nights, study.home.render().hash)
+        accepted = [at for at, night in enumerate(nights) if ACCEPTED in night.changes]
+        self.standards = [] if accept else nights[max(accepted, default=0) :]  # to regress from
+        self.edited_from = _last_trusted(self.standards, study.home.render().hash)
         self.edit: Watch | None = None
         if self.edited_from and (old := home_of(study, self.edited_from)) is not None:
             before = home_arm("before", old, top_k=study.config.top_k)
@@ -151,8 +153,6 @@ def _last_trusted(nights: Sequence[Night], memory: str) -> Night | None:
 
     A version that ended as a regression is no standard, unless the user accepted it.
     """
-    accepted = [at for at, night in enumerate(nights) if ACCEPTED in night.changes]
-    nights = nights[max(accepted, default=0) :]
     last_of = {night.memory: night for night in nights}
     earlier = [night for night in nights if night.memory != memory]
     sound = [x for x in earlier if not last_of[x.memory].regression or ACCEPTED in x.changes]

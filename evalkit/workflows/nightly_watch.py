@@ -45,7 +45,7 @@ class Watch:
 
     @cached_property
     def settled(self) -> bool:
-        return is_settled(self.sample, margin=self.margin)
+        return is_settled(self.pairs.with_gaps(self.sample), margin=self.margin)
 
     @property
     def uncovered(self) -> int:
@@ -53,7 +53,7 @@ class Watch:
 
     def comparison(self, **options: Any) -> Comparison:
         """`options` are those of `compared`."""
-        stats = compare_so_far(self.sample, margin=self.margin)
+        stats = compare_so_far(self.pairs.with_gaps(self.sample), margin=self.margin)
         return self.pairs.comparison(self.blocks, stats=stats, **options)
 
     def change(self) -> Change | None:

@@ -18,6 +18,7 @@ from evalkit.display import (
     points,
 )
 from evalkit.errors import InputError
+from evalkit.homes.build import loose_pins
 from evalkit.homes.edits import diff
 from evalkit.homes.home import Home
 from evalkit.lifecycle import proposal as proposals
@@ -31,8 +32,12 @@ from evalkit.plans.session import Session
 from evalkit.plans.study import Study
 from evalkit.plans.tariff import Tariff
 from evalkit.plans.upkeep import retrievals
-from evalkit.store.trials import kept_by_checks
 from evalkit.workflows.prune_check import Checked, Checker
+
+_LOOSE_PIN = (
+    "The pin {!r} matches no lesson, and may be meant for one of these. Nothing is retired until "
+    "you mend or remove it under [lessons]."
+)
 
 
 @dataclass(frozen=True)
@@ -125,8 +130,11 @@ def prune(
         )
         return replace(found, review=(), updates=()) if ids else _with_probes(found, home, scored)
 
-    keep = kept_by_checks(study.store, study.agent_id, study.frozen.hash) if study else set()
+    keep = {name for name, score in scored.scores.items() if score.needed}
     proposal = propose(keep)
+    if study and proposal.retire and (loose := loose_pins(home)):
+        notes: tuple[str, ...] = (_LOOSE_PIN.format(loose[0]),)
+        return replace(_describe(home, proposal, rate), notes=notes, refused=apply)
     if dry_run and apply and study and proposal.retire:
         size = len(home.render().text)
         return Forecast.of(study, 4 * len(study.tasks), size, budget).regrading(study, study.tasks)

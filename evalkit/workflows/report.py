@@ -134,6 +134,7 @@ def _with_trials(content: Report, study: Study) -> Report:
     return replace(
         content,
         about=[model, frozen.name],
+        snapshot=study.home.id,
         headline=headline,
         others=others,
         trend=trend,

@@ -1,5 +1,6 @@
 import io
 from dataclasses import replace
+from itertools import product
 
 import numpy as np
 import pytest
@@ -135,6 +136,27 @@ def test_a_task_that_goes_missing_without_one_lesson_is_not_bought_for_ever():
     assert sum(batch.tasks.count("fussy") for batch in rounds) < 150
     score = experiment.scores()["f"]
     assert (score.verdict, score.remaining, verdicts(experiment)["a"]) == ("undecided", 0, "helps")
+
+
+def test_an_early_interval_allows_for_the_untried_tasks_on_a_lessons_subject():
+    rules = {f"a{n}": needing("a") for n in range(12)}
+    covers = dict.fromkeys(rules, ("a",))
+    for name, n in product("bcdefghijkl", range(2)):
+        rules[f"{name}{n}"] = lambda given, name=name: 0.9 if name in given else 0.5
+        covers[f"{name}{n}"] = (name,)
+    for seed in range(5):
+        experiment = start("abcdefghijkl", rules, covers)
+        play(experiment, rules, most=60, seed=seed)
+        success = experiment.scores()["a"].success
+        assert success.low < 12 / 34 < success.high
+
+
+def test_the_forecast_for_a_new_lesson_is_of_the_right_size():
+    experiment = start("abcdef", RULES)
+    play(experiment, RULES)
+    grown = start("abcdefg", RULES, state=experiment.state())
+    forecast = grown.scores()["g"].remaining
+    assert 1 / 8 < forecast / sum(map(len, play(grown, RULES))) < 8
 
 
 def test_spending_on_one_lesson_costs_less():

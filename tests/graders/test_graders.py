@@ -54,7 +54,14 @@ def grade(grading, output, *expected, **fields):
         ("includes", "512MB", ["512 mb"], ["512 GB"]),
         ("includes", "--force", ["push --force-- or not", "`--force`"], ["--force-with-lease"]),
         ("number", "0.125", ["0,125"], ["125", "0,125,7"]),
-        ("number", "1", ["One.", "only one"], ["No one knows.", "Which one do you mean?"]),
+        ("includes", "100", ["range(0,100)", "[0,100]"], ["0,100"]),
+        (
+            "number",
+            "42",
+            ["The answer is about 42 (see **2**).", "Answer: The total is 42. **1** step shows it"],
+            [],
+        ),
+        ("number", "1", ["One.", "only one of them"], ["No one knows.", "Which one do you mean?"]),
         ("number", "5", ["five"], ["twenty five"]),
         (
             "number",

@@ -29,6 +29,13 @@ def test_a_lesson_that_imports_others_cannot_be_retired(tmp_path):
     assert [lesson.file for lesson in home.lessons if lesson.pinned] == ["CLAUDE.md"]
 
 
+def test_the_repositorys_own_files_stay_its_own_though_imported(tmp_path):
+    own = ["README.md", "requirements-dev.txt", "requirements/base.txt", "package.json"]
+    write(tmp_path, dict.fromkeys(own, "click\n") | {"CLAUDE.md": "See @" + " @".join(own)})
+    assert list(load_home(tmp_path).files) == ["CLAUDE.md"]
+    assert "README.md" in load_home(tmp_path, HomeSettings(include=("README.md",))).files
+
+
 def test_a_tree_in_memory_gives_the_same_home(tmp_path):
     files = encoded(REPOSITORY)
     assert load_tree(files, files.get, root=tmp_path).id == load_home(write(tmp_path, files)).id

@@ -62,6 +62,7 @@ def test_a_lead_in_with_no_blank_line_above_stays_with_its_own_list(lead_in, abo
     left = f"{lead_in}\n- Force-push\n"
     assert edited(home, [holding(home, "tabs").id]).files == {"CLAUDE.md": left.encode()}
     assert without(home, "Force-push").text == f"{above}\n"
+    assert home.lessons[0] in edited(home, [home.lessons[1].id]).lessons
 
 
 def test_a_lead_in_of_a_text_file_stays_with_its_own_lines():
@@ -69,9 +70,21 @@ def test_a_lead_in_of_a_text_file_stays_with_its_own_lines():
     assert without(home, "tabs").text == "Never:\nForce-push\n"
 
 
-def test_a_lesson_that_also_introduces_a_list_is_pinned():
-    home = home_of("Main is shared. Never do these:\n\n- Force-push\n\nBe brief. Be kind.\n")
-    assert [lesson.pinned for lesson in home.lessons] == [True, False, False]
+def test_a_lesson_that_also_forbids_a_list_is_pinned():
+    home = home_of(
+        "Main is shared. Never do these:\n\n- Force-push\n\nCI deploys. Do these:\n- Tag"
+    )
+    assert [lesson.pinned for lesson in home.lessons] == [True, False, False, False]
+    assert [lesson.negated_by for lesson in home.lessons] == ["", "Never do these", "", ""]
+
+
+def test_a_move_changes_an_id_only_if_it_turns_the_meaning():
+    def ids(item):
+        return [home_of(f"## {x}\n- {item}").lessons[0].id for x in ("Git", "Always", "Never do")]
+
+    git, always, never = ids("Force-push")
+    assert git == always != never
+    assert len(set(ids("Do not force-push"))) == 1
 
 
 def test_a_date_is_wording_inside_a_sentence_and_a_stamp_after_it():

@@ -105,11 +105,20 @@ def test_a_replacement_takes_the_old_lessons_place(tmp_path, before, old, new):
     assert on_disk(tmp_path) == {"CLAUDE.md": before.format(old).encode()}
 
 
-def test_a_replacement_is_negated_only_on_request(tmp_path):
-    before, options = "Never do these:\n- Force-push\n", {"replaces": "CLAUDE.md:2"}
+@pytest.mark.parametrize(
+    "above",
+    [
+        "Main is shared.\nNever do these:",
+        "\nWe got burnt. Never do these:",
+        "## Never do these\nIn git:",
+        "## Never do these\n### Git",
+    ],
+)
+def test_a_replacement_is_negated_only_on_request(tmp_path, above):
+    before, options = f"{above}\n- Force-push\n", {"replaces": "CLAUDE.md:3"}
     assert added_to(tmp_path, before, "Rebase main", **options) == ("refused", before)
     _, after = added_to(tmp_path, before, "Rebase main", section="Never do these", **options)
-    assert after == "Never do these:\n- Rebase main\n"
+    assert after == f"{above}\n- Rebase main\n"
 
 
 def test_an_addition_to_two_copies_is_undone_after_one_is_edited(tmp_path):

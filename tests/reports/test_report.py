@@ -115,6 +115,14 @@ def test_an_edited_home_shows_its_last_verdict_as_stale_and_then_a_trend(tmp_pat
     assert "stale" not in parts
 
 
+def test_the_tasks_that_an_edit_left_alone_do_not_speak_for_the_rest(tmp_path):
+    project = make_project(tmp_path, lessons=FACTS, top="top_k = 1")
+    run(project)
+    write_home(tmp_path, [*FACTS[:3], *(fact.replace("vault", "attic") for fact in FACTS[3:])])
+    assert report(project).verdict == "undecided"
+    assert (run(project).verdict, report(project).verdict) == ("helps", "helps")
+
+
 def test_another_agents_trials_give_no_verdict(tmp_path):
     run(make_project(tmp_path))
     project = make_project(tmp_path, agent='kind = "python"\ntarget = "agent:solve"\nversion = "2"')

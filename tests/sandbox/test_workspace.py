@@ -66,6 +66,27 @@ def test_a_copy_has_one_neutral_commit_and_only_the_arms_memory(tmp_path, addres
     assert git(repo, "status", "--short") == ""
 
 
+def test_memory_comes_and_goes_and_the_code_stays_as_it_was(tmp_path):
+    stays = ["README.md", "lib/code.py", "fixtures/AGENTS.md"]
+    memory = {"CLAUDE.md": "@README.md @docs/old.md", "docs/old.md": "@a.md", "docs/a.md": "x"}
+    repo = write(tmp_path / "repo", dict.fromkeys(stays, "") | memory)
+    (repo / "shared").symlink_to("lib")
+    task = Task("t", "", repo=str(repo), commit=commit_all(repo))
+
+    async def look(workspace):
+        assert git(workspace.path, "status", "--short") == ""
+        return sorted(files_in(workspace.path))
+
+    [found] = trials(tmp_path, task, look, memory={"shared/CLAUDE.md": b"a"}, keep=("fixtures/",))
+    assert found == sorted([*stays, "shared", "lib/CLAUDE.md"])
+
+
+def test_a_check_runs_by_its_first_line(tmp_path):
+    task = Task("t", "", check="#!/usr/bin/env bash\nset -euo pipefail\n[[ -f made ]]")
+    graded = trials(tmp_path, task, acting("touch made", task), acting("true", task))
+    assert [grade.success for _, grade in graded] == [True, False]
+
+
 def test_a_missing_commit_is_named(tmp_path):
     commit_all(write(tmp_path, {"a": ""}))
     with pytest.raises(InputError, match="cannot check out abc123"):

@@ -85,6 +85,19 @@ def test_evidence_adds_up_and_does_not_depend_on_the_cache(tmp_path, monkeypatch
         assert replayed.scores[name].success.estimate == pytest.approx(score.success.estimate)
 
 
+def test_nothing_is_retired_while_a_pin_has_come_loose(tmp_path):
+    project = make_project(tmp_path, lessons=HOME, tasks=TASKS)
+    ablate(project)
+    config, before = project.config_file.read_text(), project.load_home().files
+    project.config_file.write_text(config + '[lessons]\npin = ["salaries", "0badf00d"]\n')
+    result = prune(project, apply=True, untested=True)
+    assert (result.exit_code, project.load_home().files) == (1, before)
+    assert "'0badf00d' matches no lesson" in str(result)
+    project.config_file.write_text(config + '[lessons]\npin = ["salaries"]\n')
+    assert prune(project, apply=True, untested=True).applied
+    assert IDLE in project.load_home().render().text
+
+
 def test_history_is_read_once_though_a_lesson_goes_and_comes_back(tmp_path, monkeypatch):
     project = make_project(tmp_path, lessons=HOME, tasks=TASKS)
     ablate(project, trials=64)

@@ -161,7 +161,7 @@ def solve(request):
 
 @pytest.mark.parametrize("words", [("--api-key", "sk-0123456789"), ("--token=sk-0123456789",)])
 def test_a_key_on_an_agents_command_line_is_known_for_one(words):
-    settings = AgentSettings("command", command=("agent", "--sort-key", "name", *words))
+    settings = AgentSettings("command", command=("agent", "--sort-key", "surname_2024_v2", *words))
     stored = str(Scrubber(configured_keys(settings)).within(settings.identity()))
     assert "[key]" in stored and "name" in stored and "sk-" not in stored
 

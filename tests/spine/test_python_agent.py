@@ -1,6 +1,7 @@
 import asyncio
 import importlib
 import sys
+import time
 
 import pytest
 
@@ -52,10 +53,9 @@ def test_two_projects_take_turns_inside_a_running_loop(tmp_path):
     assert asyncio.run(notebook()) == [1, 0, 1, 0]
 
 
-def test_an_edit_deep_in_a_src_layout_starts_a_new_series(tmp_path, monkeypatch):
+def test_an_edit_deep_in_a_src_layout_starts_a_new_series(tmp_path):
     project = make_project(tmp_path, agent='kind = "python"\ntarget = "bot.agent:solve"')
     (package := tmp_path / "src" / "bot").mkdir(parents=True)
-    monkeypatch.syspath_prepend(package.parent)
     (package / "__init__.py").touch()
     (package / "agent.py").write_text("from bot import llm\ndef solve(r): return llm.ask(r)")
     rates = []
@@ -71,6 +71,16 @@ def test_a_module_that_a_notebook_imported_before_an_edit_is_loaded_again(tmp_pa
     (tmp_path / "early.py").write_text("def solve(request): return 'what?'")
     importlib.import_module("early")
     (tmp_path / "early.py").write_text(ECHO)
+    assert run(project).arms[1].success == 1
+
+
+def test_what_a_notebook_set_in_an_unedited_module_is_kept(tmp_path, monkeypatch):
+    project = make_project(tmp_path, agent='kind = "python"\ntarget = "primed:solve"')
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setattr(sys, "dont_write_bytecode", False)
+    (tmp_path / "primed.py").write_text("def solve(request): return client(request)")
+    time.sleep(0.02)  # files are stamped by a coarse clock
+    importlib.import_module("primed").client = lambda request: request.memory
     assert run(project).arms[1].success == 1
 
 

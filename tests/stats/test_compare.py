@@ -54,6 +54,19 @@ def test_a_revision_is_the_projects_own_inside_another_repositorys_hook(tmp_path
     assert find_home(project, "HEAD").id == project.load_home().id
 
 
+def test_a_revision_is_read_through_its_linked_folders(tmp_path):
+    project = make_project(tmp_path)
+    for name in ("rules", ".claude"):
+        (tmp_path / "home" / name).mkdir()
+    write(tmp_path / "home/rules/a.md", ["Be brief."])
+    (tmp_path / "home/.broken").symlink_to("nowhere")
+    (tmp_path / "home/.claude/rules").symlink_to("../rules")
+    for arguments in (["init", "-q"], ["add", "."], ["commit", "-qm", "one"]):
+        git(tmp_path, *arguments)
+    assert ".claude/rules/a.md" in project.load_home().files
+    assert find_home(project, "HEAD").files == project.load_home().files
+
+
 def test_revisions_dates_and_snapshots(tmp_path):
     project = make_project(tmp_path, lessons=FACTS[:2])
     first = project.load_home().id

@@ -116,6 +116,15 @@ def test_a_prompt_gives_what_no_one_could_guess_and_a_vague_one_is_flagged(tmp_p
     assert '- "negative price"' in prompt and "some input" not in prompt
 
 
+def test_plain_test_functions_are_not_given_to_unittest(tmp_path, monkeypatch):
+    monkeypatch.setattr("evalkit.workflows.draft_history._python", lambda _: "python3 -m unittest")
+    added = {"shop.py": TOTAL + TAX, "tests/test_d.py": "from shop import with_tax\n"}
+    added["tests/test_d.py"] += "def test_tax():\n    assert with_tax(1) == 2\n"
+    history(tmp_path, ("Start", {"shop.py": TOTAL}), ("Add tax", added))
+    write(tmp_path, {"evalkit.toml": CONFIG})
+    assert "no known way to run its tests" in str(draft(Context(tmp_path), "git"))
+
+
 def test_drafting_from_git_needs_a_repository(tmp_path):
     failed = cli(tmp_path, "draft", "git")
     assert failed.code == 2 and "not a git repository" in failed.err

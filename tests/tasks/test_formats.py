@@ -268,13 +268,14 @@ def test_a_workbook_is_read_as_it_shows(tmp_path):
 
     for cell, value, shown in (("C2", 1 / 3, "0.00"), ("C3", 0.15, "0\\ %"), ("C4", 2.5, "0")):
         sheet[cell], sheet[cell].number_format = value, shown
+    sheet["F1"], sheet["F2"] = "unused", "=1+1"
     book.save(path)
-    found = [task.expected[0] for task in read_tasks(path, root=tmp_path).tasks]
-    assert found == ["0.33", "15%", "3"]
+    found = [task.expected for task in read_tasks(path, root=tmp_path).tasks]
+    assert found == [("0.33", "0.333333333333333"), ("15%",), ("3", "2.5")]
 
     sheet["C4"] = "=1+1"
     book.save(path)
-    with pytest.raises(InputError, match=r"a.xlsx.*C4 was never calculated"):
+    with pytest.raises(InputError, match=r"a.xlsx:4.*never calculated"):
         read_tasks(path, root=tmp_path)
 
     sheet["C4"] = "#NAME?"

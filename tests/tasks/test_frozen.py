@@ -184,7 +184,7 @@ def test_the_code_that_grades_is_sealed_too(tmp_path):
     assert not project.load_frozen().notes
 
     write(tmp_path, {"check.sh": "false"})
-    with pytest.raises(InputError, match="script that checks task 'a' was edited"):
+    with pytest.raises(InputError, match="or checks task 'a' was edited"):
         project.load_frozen()
     assert freeze(project, "t.toml").frozen.tasks[0].hash != first.tasks[0].hash
 

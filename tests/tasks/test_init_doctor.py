@@ -43,6 +43,12 @@ def test_init_finds_the_home_and_its_agent(tmp_path, installed, file, home, agen
     assert result["lessons"] == len(project.load_home().lessons) == 2
 
 
+def test_a_file_that_only_imports_marks_the_home(tmp_path):
+    write(tmp_path, {"CLAUDE.md": "@docs/rules.md\n", "docs/rules.md": "- Be brief.\n"})
+    init(Context(tmp_path), agent="python")
+    assert Context(tmp_path).config.home == "."
+
+
 @pytest.mark.parametrize("kind", ["openai", "anthropic", "local", "python", "command", "gemini"])
 def test_init_writes_a_valid_config_once(tmp_path, kind):
     project = Context(tmp_path)
