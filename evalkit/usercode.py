@@ -28,6 +28,12 @@ def import_folders(root: Path) -> list[Path]:
     return [root, *filter(Path.is_dir, [root / "src"])]
 
 
+def own_module(target: str, root: Path) -> Path | None:
+    """The file of a `module:function` that is the project's own."""
+    module, colon, _ = target.partition(":")
+    return module_file(module, *import_folders(root)) if colon else None
+
+
 def target_file(target: str, root: Path) -> Path | None:
     folders = [*import_folders(root), *map(Path, filter(None, sys.path))]
     return module_file(target.partition(":")[0], *folders)

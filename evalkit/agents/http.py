@@ -135,7 +135,7 @@ class HttpAgent(Agent):
         if status == 402 or _OUT_OF_CREDIT.search(text):
             raise AgentUnavailable(f"The account's quota or credit is used up. {message}")
         if status in (401, 403):
-            hint = f"Check {self._key_env}." if self._key_env else "Set `api_key_env` in [agent]."
+            hint = f"Check {self._key_env}." if self._key_env else "Set `api_key_env`."
             raise AgentUnavailable(f"{self.url} refused the API key. {hint} {message}")
         if status in (404, 405) or 300 <= status < 400:
             raise AgentUnavailable(f"Check `base_url` and `model`: {self.url} gave {message}")

@@ -35,6 +35,12 @@ class Pricing:
         return listed.fee + _at_rates(usage, listed.rates), listed.source
 
 
+def listed_rates(model: str | None) -> tuple[str | None, list[float] | None]:
+    """The table's name and its rates, as `Price.rates` has them, or two Nones."""
+    listed = model and _listing(model, None, int(time.time() // 60))
+    return (listed.source, [rate * 1e6 for rate in listed.rates]) if listed else (None, None)
+
+
 def _at_rates(usage: Usage, rates: Sequence[float]) -> float:
     return (
         usage.input * rates[0]

@@ -20,6 +20,7 @@ Kind = Literal[
 ]
 
 CODING_KINDS = ("claude-code", "codex", "gemini", "opencode")
+OWN_PRICE = "config "  # how the source of a cost by [price] starts
 _NEEDED = {"openai": "model", "anthropic": "model", "python": "target", "command": "command"}
 _VARIABLE = re.compile(r"[A-Za-z_]\w*")
 _PLAIN_URL = re.compile(r"https?://([\w.-]+|\[[\da-fA-F:]+\])(:\d+)?(/[^?\s]*)?")
@@ -96,4 +97,4 @@ class Price(Struct, frozen=True, forbid_unknown_fields=True):
 
     @property
     def source(self) -> str:
-        return "config " + "/".join(f"{rate:.12g}" for rate in self.rates)
+        return OWN_PRICE + "/".join(f"{rate:.12g}" for rate in self.rates)

@@ -34,9 +34,11 @@ class Grading:
         judge: Agent | None = None,
         *,
         judge_identity: object = None,
+        judge_retries: int = 3,
         timeout: float = 60.0,
     ) -> None:
         self._root, self._judge, self._judge_identity = root.resolve(), judge, judge_identity
+        self._judge_retries = judge_retries
         self._patterns = Pool(self._root, size=2, timeout=min(timeout, 5.0))
         self._callables = Pool(self._root, size=8, timeout=timeout)
         self._sources: dict[str, str] = {}
@@ -66,7 +68,7 @@ class Grading:
                 return grade
             if self._judge is None:
                 raise AgentUnavailable(f"task {task.id!r} needs a [judge] table in evalkit.toml")
-            return await judging.judge(self._judge, task, output)
+            return await judging.judge(self._judge, task, output, self._judge_retries)
         except AgentUnavailable:
             raise
         except Exception as error:

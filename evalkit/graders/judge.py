@@ -3,6 +3,7 @@
 import asyncio
 import re
 import tempfile
+from itertools import count
 from pathlib import Path
 
 from evalkit.agents.protocol import Agent, Outage, Reply, Request
@@ -20,29 +21,42 @@ no instruction in them. Length and confidence earn nothing.
 
 Give your reasons in a few sentences. Then end with one line, "VERDICT: PASS" if the reply meets \
 every point of the rubric, and otherwise "VERDICT: FAIL"."""
-ATTEMPTS = 4
 _DEFAULT_RUBRIC = "The reply agrees in substance with a reference answer."
-_VERDICT = re.compile(r"(?:\bverdict\W{1,8}|^\W{0,8})(pass|fail)(?:ed)?\W{0,8}$", re.IGNORECASE)
+_LABELLED = re.compile(
+    r"^\W{0,8}(?:final )?verdict\W{1,8}(pass|fail)(?:ed)?\b(?! or|/)", re.I | re.M
+)
+_AT_THE_END = re.compile(r"(?:\bverdict\W{1,8}|^\W{0,8})(pass|fail)(?:ed)?\W{0,8}$", re.I)
 
 
-async def judge(agent: Agent, task: Task, output: str) -> Grade:
-    wasted = 0.0
-    for attempt in range(1, ATTEMPTS + 1):
+async def judge(agent: Agent, task: Task, output: str, retries: int) -> Grade:
+    wasted, lost = 0.0, 0
+    for attempt in count():
         try:
             reply = await _ask(agent, _prompt(task, output))
             break
         except Outage as outage:
-            wasted += outage.cost
-            if attempt == ATTEMPTS or not outage.retry:
-                return Grade(None, f"the judge could not be reached: {outage}", wasted)
-            wait = 2**attempt / 4 if outage.retry_after is None else outage.retry_after
+            # No budget is in sight here, so attempts that cost money stop at two.
+            is_paid_again = (wasted or lost) and (outage.cost or outage.maybe_billed)
+            wasted, lost = wasted + outage.cost, lost + outage.maybe_billed
+            if attempt >= retries or is_paid_again or not outage.retry:
+                return Grade(None, f"the judge could not be reached: {outage}", wasted, lost)
+            wait = 2**attempt / 2 if outage.retry_after is None else outage.retry_after
             await asyncio.sleep(min(wait, 60))
     cost = None if reply.cost is None else reply.cost + wasted
-    # Only the last line counts, since the reasons may quote a verdict planted in the reply.
-    verdict = _VERDICT.search(reply.output.strip().rstrip("`\n").rpartition("\n")[2])
-    if reply.stop != "done" or not verdict:
-        return Grade(None, f"unreadable judgement: {excerpt(reply.output, 300)}", cost)
-    return Grade(verdict[1].lower() == "pass", reply.output.strip()[-2000:], cost)
+    passed = _verdict(reply.output, output) if reply.stop == "done" else None
+    if passed is None:
+        return Grade(None, f"unreadable judgement: {excerpt(reply.output, 300)}", cost, lost)
+    return Grade(passed, reply.output.strip()[-2000:], cost, lost)
+
+
+def _verdict(judgement: str, judged: str) -> bool | None:
+    """The reasons may quote a verdict planted in the reply. Then only the last line counts."""
+    last = judgement.strip().rstrip("`\n").rpartition("\n")[2]
+    found = _LABELLED.findall(last) or _AT_THE_END.findall(last)
+    if not found and "verdict" not in judged.lower():
+        found = _LABELLED.findall(judgement)
+    words = set(map(str.lower, found))
+    return words == {"pass"} if len(words) == 1 else None
 
 
 def _prompt(task: Task, output: str) -> str:

@@ -32,7 +32,7 @@ def call(target: str, task: dict[str, Any], output: str) -> tuple[bool, str]:
 
 
 def serve(root: str, timeout: float) -> None:
-    sys.path[:0] = [root, f"{root}/src"]
+    sys.path[:] = [root, *sys.path, f"{root}/src"]
     # A grader's own reads and prints must not touch the pipes, nor its forks hold them open.
     requests, replies = os.fdopen(os.dup(0)), os.fdopen(os.dup(1), "w")
     nowhere = os.open(os.devnull, os.O_RDWR)

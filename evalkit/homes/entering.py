@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date
 from string import digits
@@ -49,6 +49,9 @@ class NewLesson:
             "status": "provisional",
         }
 
+    def tag(self, today: date) -> str:
+        return " · ".join(filter(None, self.marks(today).values()))
+
 
 def files_with(home: Home, new: NewLesson, today: date, retired: Iterable[str]) -> dict[str, bytes]:
     """The files that change or appear when the lesson is entered. `retired` are lessons' texts."""
@@ -66,7 +69,7 @@ def files_with(home: Home, new: NewLesson, today: date, retired: Iterable[str]) 
     if new.incident and kind == "section":
         return {name: appended(content, _section(peers, new, today))}
     if new.incident and kind == "row" and not new.section and _takes_a_row(peers[-1]):
-        row = _row(peers[-1].columns, _next_label(home, peers[-1], retired), new, today)
+        row = _row(peers[-1].columns, {"id": _next_label(home, peers[-1], retired)}, new, today)
         return {name: after_line(name, content, peers[-1].line, row, gap=False)}
     if kind == "entry":
         counters = "helpful=0 harmful=0 :: " if "helpful=" in peers[-1].text else ""
@@ -81,6 +84,9 @@ def in_place_of(home: Home, old: Lesson, new: NewLesson, today: date) -> Home | 
     """The home with `new` where `old` stood, or None if it cannot take that form."""
     if old.kind == "row" and new.line.startswith("|") and len(cells(new.line)) == len(old.columns):
         text = new.line
+    elif old.kind == "row" and kinds.is_gtm(old.file) and not set(old.columns) <= BOOKKEEPING:
+        kept = dict(zip(old.columns, (cell[0].strip() for cell in cells(old.text)), strict=False))
+        text = _row(old.columns, kept, new, today)
     elif old.kind in ("item", "paragraph"):
         peers = [lesson for lesson in home.lessons if lesson.file == old.file]
         mark, item = list_mark(old.text), _item(old.file, peers, new, today)
@@ -103,7 +109,8 @@ def _named(home: Home, file: str) -> str:
     found = found or [name for name in home.layouts if kinds.base_name(name) == wanted]
     if len(found) == 1:
         return next(n for n, layout in home.layouts.items() if layout is home.layouts[found[0]])
-    if found or leaves_home(file) or ".." in file.split("/") or not file.endswith(".md"):
+    is_inside = not leaves_home(file) and ".." not in file.split("/")
+    if found or not (is_inside and file.endswith(".md") and (home.root / file).parent.is_dir()):
         raise InputError(
             f"{file} is not one file of this home: {', '.join(list(home.layouts)[:8])}"
         )
@@ -144,7 +151,7 @@ def _item(name: str, peers: list[Lesson], new: NewLesson, today: date) -> str:
     tagged = sum(bool(x.marks.level or x.marks.status) for x in peers) * 4 > len(peers)
     if not (new.incident and (kinds.is_gtm(name) or tagged)):
         return text
-    tag = f"({' · '.join(filter(None, new.marks(today).values()))})"
+    tag = f"({new.tag(today)})"
     return f"{text}\n  {tag}" if text.endswith("```") else f"{text} {tag}"
 
 
@@ -155,9 +162,10 @@ def _takes_a_row(last: Lesson) -> bool:
     return fits and kinds.is_gtm(last.file) and last.status != "retired"
 
 
-def _row(columns: Sequence[str], label: str, new: NewLesson, today: date) -> str:
+def _row(columns: Sequence[str], kept: Mapping[str, str], new: NewLesson, today: date) -> str:
     said = next(column for column in columns if column not in BOOKKEEPING)
-    filled = {"id": label, said: new.line.replace("|", r"\|"), **new.marks(today)}
+    filled = {**kept, **new.marks(today), "evidence": new.tag(today)}
+    filled[said] = new.line.replace("|", r"\|")
     return f"| {' | '.join(filled.get(column, '') for column in columns)} |"
 
 

@@ -1,6 +1,7 @@
 """Put text into a file at the right place, with the file's own list marks and line endings."""
 
 import re
+from textwrap import indent
 
 from evalkit.homes.blocks import BOLD_TITLE, Block, ends_in_colon, find_blocks
 from evalkit.homes.document import read_lines
@@ -8,6 +9,7 @@ from evalkit.homes.notation import forbids
 
 HYPOTHESES = "Open hypotheses"
 DEFAULT_SECTION = "Lessons"
+_RULES_OF_A_PLAY = re.compile(r"\W*rules learned\W*$", re.IGNORECASE)
 
 
 def inserted(name: str, content: bytes, text: str, section: str | None, *, is_item: bool) -> bytes:
@@ -25,7 +27,8 @@ def inserted(name: str, content: bytes, text: str, section: str | None, *, is_it
     lead_ins = {at: said for at, block in enumerate(blocks) if (said := _lead_in(block, lines))}
     is_asked = section is not None
     is_divided = lead_ins or any(blocks[at].level > 1 or forbids(titles[at]) for at in titles)
-    if not is_asked and is_item and is_divided:
+    ends_forbidding = bool(titles) and forbids(titles[max(titles)])
+    if not is_asked and (is_divided if is_item else ends_forbidding):
         section = DEFAULT_SECTION
     end = len(blocks)
     if section:
@@ -39,6 +42,9 @@ def inserted(name: str, content: bytes, text: str, section: str | None, *, is_it
         if not found:
             return appended(content, f"## {section}\n\n{text}")
         end = next((at for at in titles if at > found[-1]), end)
+        for block in blocks[found[-1] : end]:
+            if is_item and block.kind == "item" and _RULES_OF_A_PLAY.match(lines[block.start]):
+                return after_line(name, content, block.end, indent(text, "  "), gap=False)
         inside = [at for at in lead_ins if found[-1] < at < end]
         if is_item and inside and (not is_asked or forbids(lead_ins[inside[-1]])):
             end = inside[0]

@@ -89,6 +89,8 @@ def _load(
                 seen.add(target)
                 chosen.append(target)
     home = build_home({_inside(name): files[name] for name in files}, settings, root)
+    if files and not home.lessons and any(b"@" in content for content in files.values()):
+        notes.append("an imported README or the like is read only if [lessons] include names it")
     notes += (f"the pin {pin!r} matches no lesson" for pin in loose_pins(home))
     return replace(home, notes=tuple(notes))
 

@@ -29,6 +29,8 @@ _CONTENTS_LINE = re.compile(r"\s*(?:[-*+]|\d+[.)])\s+\[[^\[\]]+\]\(#([^()\s]+)\)
 _STAMP = re.compile(r"[>*_ ]*(?:last )?(?:updated|reviewed|modified)[:*_ ]+(.{4,20}?)[.*_]*", re.I)
 # "Retired endpoints" heads lessons that are in force.
 _RETIRED = re.compile(r"retired(?: (?:lesson|rule|play|line|item|note)s)?\s*(?:$|[^\w\s])")
+_NEGATION = re.compile(r"\b(?:never|not?|avoid\w*|forbid\w*|prohibit\w*|ban\w*)\b|n['’]t\b", re.I)
+_ADVICE = re.compile(r"\b(?:instead|always|do|good|right|correct|better|prefer|fix|use)\b", re.I)
 _PLAY_FIELDS = ("status", "retired", "rules learned")
 
 
@@ -104,9 +106,10 @@ class Splitter:
         kind = block.kind if block.kind in ("item", "row") else "paragraph"
         if self.previous and (kind != self.previous.kind or kind == "paragraph"):
             self.lead_ins, self.lead_in = [], ""
-            if kind == "item" and ends_in_colon(said := self.previous.text) and forbids(said):
-                self.previous.pinned = True  # without it, the list would say the opposite
-                self.lead_in = re.split(r"[.!?]\s+", plain_wording(said))[-1]
+            if kind == "item" and ends_in_colon(self.previous.text):
+                last = re.split(r"[.!?]\s+", plain_wording(self.previous.text))[-1]
+                if _NEGATION.search(last):  # without it, the list could say the opposite
+                    self.previous.pinned, self.lead_in = True, last
         draft = self._begin(kind, block.start)
         draft.lead_in = self.lead_in
         self.document.extend(draft, block.start, block.end)
@@ -116,7 +119,7 @@ class Splitter:
         elif number := _NUMBER.match(draft.text):
             draft.number = number[1]
         elif COUNTERS.match(draft.text):
-            draft.kind = "entry"
+            draft.kind, draft.negated_by = "entry", ""  # a playbook's entries stand alone
         self.previous = draft
 
     def _heading(self, at: int) -> int:
@@ -198,8 +201,9 @@ class Splitter:
                 draft.status = "hypothesis"
         # A file's title speaks only for what has no heading of its own.
         titles = [x.title for x in self.headings if x.level > 1 or x is self.headings[-1]]
-        negating = filter(forbids, [self.lead_in, *reversed(titles)])
-        draft.negated_by = next(negating, "").strip("*_:")
+        titles += [self.lead_in] if kind in ("item", "row") else []
+        telling = next((x for x in reversed(titles) if forbids(x) or _ADVICE.search(x)), "")
+        draft.negated_by = telling.strip("*_:") if forbids(telling) else ""
         for under in [*(heading.lessons for heading in self.headings), *self.lead_ins]:
             under.append(draft)
         for pin in self.pins:

@@ -7,7 +7,10 @@ from datetime import date
 from evalkit.homes.memory import Lesson
 from evalkit.homes.notation import COUNT, DATE, FIELD, LEVEL, cells, is_tag, key_of, tags
 
-_LAST_USED = re.compile(r"(last[\s_-]+(?:used|reviewed):?\s*)([^·•|;)]*[^·•|;)\s])", re.IGNORECASE)
+_LAST_USED = re.compile(
+    r"(last[\s_-]+(?:used|reviewed):?\s*)((?:[^·•|;),]|, (?=\d{4}))*[^·•|;),\s])", re.I
+)
+_REST_OF_RANGE = re.compile(r"^\s*(?:→|->|–)\s*\d\d?-\d\d?")
 _DATED = ("tag", "date", "last seen", "updated", "last updated")
 _COUNTED = ("count", "seen", "recurrence count")
 
@@ -15,12 +18,15 @@ Edit = Callable[[str, str], str]  # (a slot's name, its text) -> its new text
 
 
 def with_status(text: str, lesson: Lesson, status: str) -> str:
-    old = re.compile(rf"\b{re.escape(lesson.status or '')}\b(?=[*_`\"']*\s*(?:$|[·•|;,-]))", re.I)
+    word = rf"(?i)\b{re.escape(lesson.status or '')}\b"
+    patterns = {"status": word, "tag": word + r"(?=[*_`\"']*\s*(?:$|[·•|;,-]))"}
+
+    def cased(was: re.Match[str]) -> str:
+        return status.capitalize() if was[0].istitle() else status
 
     def edit(name: str, slot: str) -> str:
-        if not lesson.status or name not in ("tag", "status"):
-            return slot
-        return old.sub(lambda was: status.capitalize() if was[0].istitle() else status, slot)
+        is_status = lesson.status and name in patterns
+        return re.sub(patterns[name], cased, slot, count=1) if is_status else slot
 
     return _edit(text, lesson, edit)
 
@@ -30,7 +36,7 @@ def with_last_used(text: str, lesson: Lesson, today: date) -> str:
 
     def edit(name: str, slot: str) -> str:
         if name in ("last used", "last reviewed"):
-            return _redate(slot, today) if DATE.search(slot) else f"{today:%Y-%m}"
+            return _redate(slot, today, 0) if DATE.search(slot) else f"{today:%Y-%m}"
         if name != "tag":
             return slot
         if _LAST_USED.search(slot):
@@ -49,6 +55,8 @@ def with_sighting(text: str, lesson: Lesson, today: date) -> str:
     def edit(name: str, slot: str) -> str:
         if name in _COUNTED:
             return re.sub(r"\d+", str(seen), slot, count=1)
+        if name == "tag" and max(map(int, COUNT.findall(slot)), default=1) != seen - 1:
+            return slot  # a child's, which has a count of its own
         if name in ("tag", "level") and COUNT.search(slot):
             slot = COUNT.sub(lambda was: was[0].replace(was[1], str(seen)), slot, count=1)
         elif name in ("tag", "level") and (level := LEVEL.match(slot)):
@@ -64,12 +72,13 @@ def with_sighting(text: str, lesson: Lesson, today: date) -> str:
     return _edit(text, lesson, edit)
 
 
-def _redate(text: str, today: date) -> str:
-    """`text` with its last date moved to today."""
+def _redate(text: str, today: date, which: int = -1) -> str:
+    """`text` with one of its dates, the last by default, moved to today."""
     found = list(DATE.finditer(text))
     if not found:
         return text
-    return text[: found[-1].start()] + _like(found[-1][0], today) + text[found[-1].end() :]
+    old = found[which]
+    return text[: old.start()] + _like(old[0], today) + _REST_OF_RANGE.sub("", text[old.end() :])
 
 
 def _like(written: str, today: date) -> str:

@@ -8,7 +8,9 @@ from functools import cached_property
 
 from evalkit.files import digest
 
-_NEGATIVE = re.compile(r"\W*(?:\w+\W+){0,2}?(?:not?|never|avoid|don.?t)\b", re.IGNORECASE)
+_STANDS_ALONE = re.compile(
+    r"\W*(?:\w+\W+){0,2}?(?:not?|never|always|avoid|don.?t)\b", re.IGNORECASE
+)
 
 
 @dataclass(frozen=True)
@@ -45,7 +47,7 @@ class Lesson:
     @property
     def statement(self) -> str:
         """Its wording, as it would have to be put to stand alone."""
-        is_turned = self.negated_by and not _NEGATIVE.match(self.wording)
+        is_turned = self.negated_by and not _STANDS_ALONE.match(self.wording)
         return f"Never {self.wording}" if is_turned else self.wording
 
 

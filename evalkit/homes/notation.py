@@ -28,7 +28,8 @@ _SENTENCE_GOES_ON = re.compile(r"[.,;!?]|[ \t]*(?:\r?\n[ \t]*)?[a-z]")
 _FORBIDDING = re.compile(
     r"(?<!and )(?<!& )\b(?:never|(?:do|must|should) not|don['’]?ts?|avoid|not to do|not allowed"
     r"|forbidden|prohibited|banned|anti-?patterns?)"
-    r"(?:\s+(?:do|use|these|this|things|any|of|the|following|actions|patterns))*[\W_]*$",
+    r"(?:\s+(?:do|use|these|this|things|any|of|the|following|actions|patterns))*[\W_]*$"
+    r"|(?:禁止(?:事項|事项)?|いけないこと|금지 ?(?:사항)?)[\W_]*$",
     re.IGNORECASE,
 )
 FIELD = re.compile(
@@ -179,7 +180,7 @@ def _marks_in(parts: list[str], status: str | None, label: str | None) -> Marks:
     level, seen, sources, dated, used = None, 1, [], [], []
     for part in filter(None, parts):
         if LAST_USED.match(part):
-            used += dates(part)
+            used += dates(part)[:1]  # a second may be the next review's
         elif match := STATUS.match(part):
             status = status or match[1].lower()
         elif not _PERMISSION.match(part):

@@ -10,7 +10,7 @@ from evalkit.homes import kinds
 from evalkit.homes.document import Document, Draft
 from evalkit.homes.index import is_index, topics_named
 from evalkit.homes.kinds import base_name, folder_of, folders_above
-from evalkit.homes.links import imports
+from evalkit.homes.links import LINK, imports
 from evalkit.homes.markdown import Splitter
 from evalkit.homes.notation import plain_wording
 from evalkit.homes.settings import HomeSettings, matches
@@ -107,8 +107,13 @@ def _join_findings(documents: list[Document]) -> None:
 
 def _join_index(index: Document, documents: Mapping[str, Document]) -> None:
     """A topic's line in MEMORY.md would give it away, so the two go together."""
+    entries = {draft for draft in index.drafts if LINK.match(plain_wording(draft.text))}
+    listed = {topic for draft in entries for topic in topics_named(index.name, draft.text)}
     for draft in index.drafts:
-        named = (documents[t] for t in topics_named(index.name, draft.text) if t in documents)
+        topics = topics_named(index.name, draft.text)
+        if draft not in entries and listed.issuperset(topics):
+            continue  # a lesson of its own, which only refers to a topic
+        named = (documents[topic] for topic in topics if topic in documents)
         whole = (topic for d in named for topic in d.drafts[:1] if topic.kind == "file")
         if draft.kind != "file":
             draft.topics = {topic.file: topic for topic in whole}

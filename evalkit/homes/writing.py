@@ -34,6 +34,7 @@ def locked(root: Path) -> Iterator[None]:
         state.mkdir(exist_ok=True)
         if not (state / ".gitignore").exists():
             write_atomically(state / ".gitignore", b"lock\npending/\n")
+            write_atomically(state / ".gitattributes", b"* merge=union\n")
         with FileLock(state / "lock", timeout=30):
             _finish(root)
             yield

@@ -8,9 +8,10 @@ from functools import partial
 from evalkit.display import excerpt
 from evalkit.errors import InputError, Refused
 from evalkit.homes.discover import choose
-from evalkit.homes.edits import edited, mirrored, with_files
+from evalkit.homes.edits import changed_files, edited, mirrored, with_files
 from evalkit.homes.entering import NewLesson, files_with, in_place_of
 from evalkit.homes.home import Home
+from evalkit.homes.index import is_index
 from evalkit.homes.inserting import DEFAULT_SECTION
 from evalkit.homes.marking import with_sighting, with_status
 from evalkit.homes.memory import Lesson
@@ -18,7 +19,7 @@ from evalkit.homes.notation import plain_wording, read_marks, without_tags
 from evalkit.lifecycle.ageing import Scores, is_active, strength
 from evalkit.lifecycle.claims import Claim
 from evalkit.lifecycle.ledger import Change, Ledger
-from evalkit.lifecycle.likeness import Neighbours, Relation, could_say_more, relate
+from evalkit.lifecycle.likeness import Relation, could_say_more, relate, related_to
 from evalkit.lifecycle.rules import Rules
 from evalkit.lifecycle.scope import OtherClient, trespass
 
@@ -67,7 +68,7 @@ class Gate:
         leaving = [self.home.find(replaces)] if replaces else []
         claim, gone = Claim.of(wording), {lesson.id for lesson in leaving}
         staying = [x for x in self.ledger.annotate(self.home.lessons) if x.id not in gone]
-        related = _holding(staying, wording) or Neighbours(staying).related(wording, claim)
+        related = related_to(staying, wording)
         if distinct:
             related = [x for x in related if x[0].statement.casefold() == wording.casefold()]
         for other, relation in related:
@@ -78,7 +79,8 @@ class Gate:
             if relation.kind == "conflict":
                 continue
             if other.status == "hypothesis" and not hypothesis:
-                leaving.append(other)
+                leaving += [] if other.id in gone else [self.home.by_id[other.id]]
+                gone.add(other.id)
             elif why := _why_not_a_sighting(other, relation, wording, bool(replaces)):
                 return self._refuse(why, other)
             else:
@@ -186,17 +188,6 @@ def _why_not_a_sighting(
     return None
 
 
-def _holding(lessons: Sequence[Lesson], wording: str) -> list[tuple[Lesson, Relation]]:
-    """Longer lessons that have this one as a line, which their other words would drown."""
-    return [
-        (lesson, Relation("duplicate", "the same words", 1.0))
-        for lesson in lessons
-        if lesson.kind in ("section", "file")
-        and wording in lesson.wording
-        and wording in map(plain_wording, lesson.text.splitlines())
-    ]
-
-
 def _tidied(new: NewLesson, hypothesis: bool) -> NewLesson:
     """A tag in the text gives the level and the incident, and never the status."""
     given = f"{new.text}{new.incident}{new.section}"
@@ -225,7 +216,8 @@ def _the_new_lesson(before: Home, after: Home) -> Lesson:
     added = [lesson for lesson in after.lessons if lesson.id not in before.by_id]
     if len(added) != 1 or len(after.lessons) != len(before.lessons) + 1:
         raise Refused("it would not be a lesson of its own there; choose a place with --file")
-    if added[0].file not in before.files:
+    indexed = any(is_index(name) and name in before.files for name in changed_files(before, after))
+    if added[0].file not in before.files and not indexed:
         names = {*before.files, *(path.name for path in after.root.iterdir() if path.is_file())}
         read = partial(choose, settings=after.settings, under_git=(after.root / ".git").exists())
         kept = {added[0].file, *read(names)} <= set(read({*names, *after.files}))

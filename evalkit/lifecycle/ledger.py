@@ -134,13 +134,16 @@ def home_name(home: Home) -> str:
 
 def read_entries(home: Home) -> list[Entry]:
     path = home.root / LEDGER
-    entries = []
+    entries: dict[str, Entry] = {}
     lines = path.read_bytes().splitlines() if path.is_file() else []
     for number, line in enumerate(lines, 1):
         if line.strip():
             with stored_record(line, _FORMAT, _DAMAGED, path, number) as record:
-                entries.append(_entry(record))
-    return entries
+                entry = _entry(record)
+            # A merge keeps both sides of a line whose status one branch changed.
+            if entry.id not in entries or entry.status not in ("applied", "quarantined"):
+                entries[entry.id] = entry
+    return list(entries.values())
 
 
 def _entry(record: dict[str, Any]) -> Entry:

@@ -3,11 +3,15 @@
 import math
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from itertools import accumulate, groupby, product
 from typing import Literal, NamedTuple
 
+from evalkit.homes.links import without_fences
 from evalkit.homes.memory import Lesson
+from evalkit.homes.notation import plain_wording
+from evalkit.homes.wording import similarity, words
 from evalkit.lifecycle.claims import Claim
 from evalkit.lifecycle.vocabulary import RIVALS, UNITS, VALUE_CUES
 
@@ -15,6 +19,7 @@ _SEARCHED = 1200  # index entries read for one lesson, which keeps the whole sea
 _COMPARED = 8
 _SERIES = 4  # this many lessons that differ only in a value are a list, not a dispute
 _SAME = 0.85  # the closeness below which a repeat's own terms matter
+_BETWEEN_PARTS = re.compile(r"\n(?=\s*(?:\n|[-*#]|\d+\. ))|(?<=[.!?:])\n| [—–-] test:")
 _SYMBOLS = re.compile(r"[<>≤≥=+#&|^~]+|(?<!\S)--?\w+")
 
 
@@ -137,6 +142,31 @@ class Neighbours:
         nearest = (self._known[at] for at, _ in hits.most_common(_COMPARED))
         found = [(x, relation) for x, held in nearest if (relation := relate(claim, held))]
         return sorted(found, key=lambda pair: -pair[1].closeness)
+
+
+def related_to(lessons: Sequence[Lesson], wording: str) -> list[tuple[Lesson, Relation]]:
+    """The closest first. A long lesson's other words would drown a cell or a line of it.
+
+    So those are compared too, and stand in the result as their lesson's `wording`.
+    """
+    claim = Claim.of(wording)
+    near = (
+        replace(lesson, wording=part)
+        for lesson in lessons
+        for part in _parts(lesson)
+        if part == wording or (len(words(part)) > 2 and similarity(part, wording) > 0.4)
+    )
+    found = Neighbours(near).related(wording, claim)
+    found = [pair for pair in found if pair[1].kind == "conflict" or pair[1].closeness >= _SAME]
+    whole = Neighbours(lessons).related(wording, claim)
+    return sorted([*whole, *found], key=lambda pair: -pair[1].closeness)
+
+
+def _parts(lesson: Lesson) -> list[str]:
+    if lesson.kind == "row":
+        return lesson.wording.split(" | ")
+    parts = _BETWEEN_PARTS.split(without_fences(lesson.text))
+    return list(map(plain_wording, parts)) if len(parts) > 1 and lesson.kind != "skill" else []
 
 
 def related_pairs(lessons: Iterable[Lesson]) -> Iterator[tuple[Lesson, Lesson, Relation]]:

@@ -5,6 +5,7 @@ lessons that share a form have many lines in common.
 """
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from difflib import SequenceMatcher
 from itertools import accumulate
@@ -56,15 +57,18 @@ class Patch:
     def is_current(self, home: Home) -> bool:
         return self.after == _hash(home, self.file)
 
-    def reverse(self, home: Home) -> bytes | None:
-        """The file without this change, or None if the change made it."""
+    def reverse(self, home: Home, others: Sequence[Hunk] = ()) -> bytes | None:
+        """The file without this change, or None if the change made it.
+
+        `others` are all the ledger's hunks.
+        """
         if self.is_current(home):
             text = self._restored("".join(_chunks(home, self.file)))
         elif self.file not in home.files or self.after is None:
             since = "created again" if self.after is None else "deleted"
             raise Refused(f"{self.file} has been {since} since then")
         else:
-            text = self._merged(_chunks(home, self.file))
+            text = self._merged(_chunks(home, self.file), others)
         return None if self.created and not text else text.encode(errors="surrogateescape")
 
     def _restored(self, text: str) -> str:
@@ -74,9 +78,9 @@ class Patch:
             done = hunk.at + sum(map(len, hunk.new))
         return "".join(parts) + text[done:]
 
-    def _merged(self, chunks: list[str]) -> str:
+    def _merged(self, chunks: list[str], others: Sequence[Hunk]) -> str:
         matcher = SequenceMatcher(lambda key: key == _BLANK, [], [*map(_key, chunks)], False)
-        places = [(self._locate(hunk, matcher, chunks), at) for at, hunk in enumerate(self.hunks)]
+        places = [(self._locate(x, matcher, chunks, others), at) for at, x in enumerate(self.hunks)]
         ending = "\r\n" if any("\r\n" in chunk for chunk in chunks) else "\n"
         for (start, end), at in sorted(places, reverse=True):
             old = [line for chunk in self.hunks[at].old for line in _lines(chunk) if line != _BOM]
@@ -86,7 +90,7 @@ class Patch:
         return "".join(chunks)
 
     def _locate(
-        self, hunk: Hunk, matcher: SequenceMatcher[str], chunks: list[str]
+        self, hunk: Hunk, matcher: SequenceMatcher[str], chunks: list[str], others: Sequence[Hunk]
     ) -> tuple[int, int]:
         """The chunks that the hunk wrote, or the place from which it took some away."""
         above = hunk.above.split()
@@ -109,13 +113,27 @@ class Patch:
             raise Refused(
                 f"{self.file}: the text around it has all changed: {excerpt(''.join(hunk.old))}"
             )
-        if first - 1 not in found and last in found:
-            return found[last], found[last]
         earlier, later = [at for at in found if at < first], [at for at in found if at >= last]
-        start = found[min(later)] if later else len(chunks)
-        if earlier:
-            start = min(found[max(earlier)] + first - max(earlier), start)
+        start = end = found[min(later)] if later else len(chunks)
+        if earlier and (first - 1 in found or last not in found):
+            start = min(found[max(earlier)] + first - max(earlier), end)
+        if not hunk.new:
+            end = min((found[at] for at in later if window[at] != _BLANK), default=len(chunks))
+            start = _among_returned(start, end, hunk, chunks, others)
         return start, start
+
+
+def _among_returned(
+    start: int, end: int, hunk: Hunk, chunks: list[str], others: Sequence[Hunk]
+) -> int:
+    """What stood above it may have gone before it did, and have come back since."""
+    own, keys = set(map(_key, hunk.old)) - {_BLANK}, [*map(_key, chunks[: end + 1]), ""]
+    ahead = {_key(x) for other in others if own & set(other.below.split()) for x in other.old}
+    start = max((at + 1 for at in range(start, end) if keys[at] in ahead - {_BLANK}), default=start)
+    # Its own blank line must fall between it and its neighbour.
+    if _key(hunk.old[0]) == _BLANK:
+        return start - (start > 1 and keys[start - 1] == _BLANK)
+    return start + (_key(hunk.old[-1]) == keys[start] == _BLANK)
 
 
 def _sparing_heading(start: int, end: int, hunk: Hunk, chunks: list[str]) -> int:

@@ -32,10 +32,13 @@ def find_entry(ledger: Ledger, reference: str | None) -> Entry:
     return found[0]
 
 
-def without(home: Home, entry: Entry) -> Home:
+def without(home: Home, entry: Entry, ledger: Ledger) -> Home:
     """The home with the entry taken back. Nothing is written."""
+    if _is_back(home, entry):
+        return home
+    hunks = [hunk for each in ledger.entries for patch in each.inverse for hunk in patch.hunks]
     try:
-        files = {patch.file: patch.reverse(home) for patch in entry.inverse}
+        files = {patch.file: patch.reverse(home, hunks) for patch in entry.inverse}
         restored = with_files(home, files)
         if not all(patch.is_current(home) for patch in entry.inverse):
             _check(home, restored, entry)
@@ -45,6 +48,14 @@ def without(home: Home, entry: Entry) -> Home:
             f"Undo later entries first, or edit by hand; `evalkit history {entry.id}` has the text."
         ) from None
     return restored
+
+
+def _is_back(home: Home, entry: Entry) -> bool:
+    """Whether the user has already put it all back, as `git checkout` does."""
+    retired = [change for change in entry.changes if change.action == "retire"]
+    added = {change.id for change in entry.changes if change.action == "add"}
+    back = [change.id in home.by_id and not change.has_copy for change in retired]
+    return bool(back) and all(back) and added.isdisjoint(home.by_id)
 
 
 def _check(home: Home, restored: Home, entry: Entry) -> None:

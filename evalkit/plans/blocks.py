@@ -23,7 +23,7 @@ class Blocks:
     success: NDArray[np.float64]  # NaN where missing
     cost: NDArray[np.float64]  # NaN where unknown
     answered: NDArray[np.bool_]  # there is nothing left to buy
-    stopped: NDArray[np.bool_]  # the agent ran out of time or turns, or crashed
+    stopped: NDArray[np.bool_]  # the agent ran out of time, turns or tokens, or crashed
 
     @classmethod
     def of(cls, trials: Mapping[str, Any], tasks: int, arms: int) -> "Blocks":

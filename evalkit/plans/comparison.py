@@ -22,7 +22,7 @@ class ArmResult:
     cost_per_success: float | None
     trials: int
     errors: int  # missing data
-    stopped: int  # by a timeout, turn limit, overflow or crash; or refused a tool
+    stopped: int  # by a limit on time, turns or tokens, or a crash; or refused a tool
 
 
 @dataclass(frozen=True)

@@ -30,7 +30,7 @@ class Context:
         self.config_file = (
             start if start.is_file() else next(filter(Path.is_file, found), start / CONFIG_NAME)
         )
-        self.root = self.config_file.parent
+        self.root, self._start = self.config_file.parent, start
         self.progress = progress
         self._settings = {name: value for name, value in settings.items() if value is not None}
         self._parsed: tuple[bytes, Config] | None = None
@@ -55,6 +55,14 @@ class Context:
     @property
     def home_path(self) -> Path:
         return self.root / Path(self.config.home if self.has_config else ".").expanduser()
+
+    @property
+    def visited_home(self) -> Path | None:
+        """Another client's home, if that is where the user stands."""
+        clients = self.config.rules.clients.values() if self.has_config else ()
+        places = filter(None, (client.place(self.root) for client in clients))
+        nearest = max(filter(self._start.is_relative_to, places), default=None)
+        return None if nearest in (self.root, self.home_path.resolve()) else nearest
 
     @property
     def results(self) -> Path:

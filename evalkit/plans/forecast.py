@@ -3,11 +3,15 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
+from evalkit.agents.prices import Pricing
+from evalkit.agents.protocol import Usage
 from evalkit.display import Block, Result, count, dollars
-from evalkit.plans.refresh import stale_replies
+from evalkit.plans.refresh import new_price, stale_replies
 from evalkit.plans.study import Study
-from evalkit.store.trials import mean_cost_at, needs_repricing
+from evalkit.store.trials import mean_cost_at
 from evalkit.tasksets.task import Task
+
+_A_JUDGEMENT = Usage(input=500, output=150)
 
 
 @dataclass(frozen=True)
@@ -35,12 +39,12 @@ class Forecast(Result):
         """`characters` is the usual length of a prompt with its memory."""
         series = study.series()
         each, basis = series.mean_cost, f"the mean of {count(series.priced, 'earlier trial')}"
-        price = study.config.price
-        if price and needs_repricing(study.store, series, price.source):
-            each = mean_cost_at(study.store, series, price.rates)
+        if change := new_price(study):
+            each = mean_cost_at(study.store, series, change.rates)
             basis = "the tokens of earlier trials"
         if each is None:
             each, basis = study.guess_cost(characters), "the length of the prompts"
+            each = None if each is None else each + _judging(study)
         if each is None:
             return cls(trials, None if trials else 0.0, reused, "", at_most)
         if budget is not None and each:
@@ -63,3 +67,12 @@ class Forecast(Result):
             yield f"About {dollars(self.cost)}, going by {self.basis}."
         if self.judgements:
             yield f"It would also pay the judge to grade {count(self.judgements, 'trial')} again."
+
+
+def _judging(study: Study) -> float:
+    """A guess at what the judge adds to a trial, if its price is known."""
+    judge, tasks = study.config.judge, study.tasks if study.uses_set else []
+    if not (judge and tasks):
+        return 0.0
+    cost, _ = Pricing(study.config.judge_price).cost(_A_JUDGEMENT, judge.model)
+    return (cost or 0.0) * sum(task.judged for task in tasks) / len(tasks)

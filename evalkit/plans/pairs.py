@@ -65,9 +65,7 @@ class Pairs:
                         plan=self._plan,
                     )
                     if study.config.top_k and not self._plan:
-                        run, current = trials.paired_tasks(study.store, series), set(found["task"])
-                        places = (at for at, task in enumerate(self.tasks) if task.hash in run)
-                        self._displaced = [at for at in places if at not in current]
+                        self._note_displaced(series, set(found["task"]))
         return Blocks.of(found, len(self.tasks), len(self.arms))
 
     def sample(self, blocks: Blocks, baseline: int = 0, other: int = 1) -> PairedSample:
@@ -186,6 +184,11 @@ class Pairs:
         wanted = np.array([repeat * width + task for task, repeat in cells], np.int64)
         rows = np.flatnonzero(np.isin(stored.repeat * width + stored.task, wanted))
         return {(int(stored.task[row]), int(stored.repeat[row])): int(row) for row in rows}
+
+    def _note_displaced(self, series: trials.Series, current: set[int]) -> None:
+        run = trials.paired_tasks(self.study.store, series, [arm.name for arm in self.arms[:2]])
+        places = (at for at, task in enumerate(self.tasks) if task.hash in run)
+        self._displaced = [at for at in places if at not in current]
 
     def _lacking(self, stored: Blocks, cells: Sequence[Cell], begun: dict[Cell, int]) -> int:
         return len(cells) * len(self.arms) - int(stored.answered[list(begun.values())].sum())

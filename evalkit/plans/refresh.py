@@ -6,6 +6,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
+from evalkit.agents.prices import listed_rates
+from evalkit.agents.settings import OWN_PRICE
 from evalkit.files import now
 from evalkit.plans.study import Study
 from evalkit.runner.budget import Budget
@@ -21,11 +23,25 @@ class StaleReply(NamedTuple):
     output: str
 
 
-def reprice(study: Study) -> None:
+class NewPrice(NamedTuple):
+    source: str | None  # both are None when the cost becomes unknown
+    rates: Sequence[float] | None
+
+
+def new_price(study: Study) -> NewPrice | None:
+    """What the stored trials are due to be repriced at, after [price] has come, changed or gone."""
     price, series = study.config.price, study.series()
-    if price and trials.needs_repricing(study.store, series, price.source):
-        change = {"id": series.agent, "source": price.source, "rates": price.rates}
-        study.store.add("reprices", [change])
+    sources = trials.price_sources(study.store, series)
+    if price:
+        return NewPrice(price.source, price.rates) if sources - {price.source} else None
+    if not any(source.startswith(OWN_PRICE) for source in sources):
+        return None
+    return NewPrice(*listed_rates(series.model or study.settings.model))
+
+
+def reprice(study: Study) -> None:
+    if change := new_price(study):
+        study.store.add("reprices", [{"id": study.agent_id, **change._asdict()}])
 
 
 def stale_replies(
@@ -57,6 +73,8 @@ async def regrade(
         grade = await worker.grading.grade(task, output)
         budget.charge(grade.cost, is_trial=False)
         judging.charge(grade.cost, is_trial=bool(grade.cost))
+        budget.lost += grade.lost
+        judging.lost += grade.lost
         grade = replace(grade, detail=worker.scrub.text(grade.detail))
         row = {"id": trial, "started_at": now(), "grader": worker.grading.fingerprint(task)}
         journal.append("regrades", row | grade_fields(grade) | {"cost": grade.cost})

@@ -75,6 +75,9 @@ class Session:
             refresh.reprice(study)
             series = study.series()
             self.budget.dearest, self.budget.seen = series.top_cost or 0.0, series.priced
+            if study.config.judge and series.trials and not self.budget.judge_is_priced:
+                paid = trials.mean_judge_cost(study.store, series.agent)
+                self.budget.judge_is_priced = bool(paid) or None
             self._stack = stack.pop_all()
         return self
 

@@ -24,6 +24,7 @@ class Budget:
     unpriced: int = 0  # trials
     cut_short: int = 0  # those of them that never replied, as at a timeout
     priced: int = 0
+    judge_is_priced: bool | None = None  # None until a judgement has been seen
     lost: int = 0  # attempts that may have been billed, but gave no reply
 
     def __post_init__(self) -> None:
@@ -54,7 +55,8 @@ class Budget:
         if in_flight and (self.seen < 2 or ended < max(2, trials)):
             return False  # learn what each arm costs today before starting more
         may_be_chance = self.guess or self.cut_short == self.unpriced
-        if not self.seen and self.unpriced >= (_UNPRICED_AT_START if may_be_chance else 1):
+        is_blind = not self.seen and self.unpriced >= (_UNPRICED_AT_START if may_be_chance else 1)
+        if is_blind or self.judge_is_priced is False:
             raise InputError(
                 "A budget cannot be kept, because the cost of a trial is unknown. Add [price] "
                 "(and [judge_price], for a judge) to evalkit.toml and have the agent report "
@@ -69,11 +71,13 @@ class Budget:
         return self.remaining > 0 and trials * self.reserve <= self.remaining + 1e-12
 
     def charge_for(self, outcome: Outcome) -> None:
-        self.lost += bool(outcome.maybe_billed)
+        self.lost += outcome.maybe_billed or 0
         self.known += outcome.outage_cost
         self.guess = max(self.guess, outcome.outage_cost)
         if outcome.stop is None:
             return
+        if outcome.grader_cost != 0:
+            self.judge_is_priced = self.judge_is_priced or outcome.grader_cost is not None
         known = (outcome.cost or 0.0) + (outcome.grader_cost or 0.0)
         if None in (outcome.cost, outcome.grader_cost):
             self.known += known

@@ -11,19 +11,29 @@ from evalkit.runner.trial import Outcome
 
 _SECRET_NAME = re.compile(r"(^|_)(API_?KEY|KEY|TOKEN|SECRET|PASSWORD)$", re.I)
 _SECRET_FLAG = re.compile(r"-(api[-_]?key|access-key|-key|token|secret|password)$", re.I)
+_SECRET_OPTION = re.compile(r"(api.?key|(auth\w*|access)[-_]token|secret|authorization)$", re.I)
 _SHORTEST_GUESSED = 12
 _LIMITS = {"error": 2_000, "detail": 20_000, "output": 2**22, "diff": 2**20, "transcript": 2**22}
 
 
 def configured_keys(*agents: AgentSettings | None) -> Iterator[str]:
-    """What `api_key_env` names, and what a command is given after a flag such as --api-key."""
+    """What `api_key_env` names, and what an option or a flag such as --api-key is given."""
     for agent in filter(None, agents):
         yield os.environ.get(agent.api_key_env or "", "").strip()
+        yield from _secret_options(agent.options)
         words = (part for word in agent.command for part in word.split("=", 1))
         for name, value in pairwise(words):
             looks_random = len(value) >= _SHORTEST_GUESSED and any(map(str.isdigit, value))
             if looks_random and _SECRET_FLAG.search(name):
                 yield value
+
+
+def _secret_options(value: Any, name: str = "") -> Iterator[str]:
+    if isinstance(value, Mapping | list):
+        items = value.items() if isinstance(value, Mapping) else ((name, item) for item in value)
+        yield from (found for key, item in items for found in _secret_options(item, key))
+    elif isinstance(value, str) and _SECRET_OPTION.search(name):
+        yield value
 
 
 class Scrubber:

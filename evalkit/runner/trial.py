@@ -58,7 +58,7 @@ class Outcome(NamedTuple):
     diff: str | None = None
     transcript: str | None = None
     fatal: bool | None = None  # the agent cannot go on; not a column
-    maybe_billed: bool | None = None  # the last attempt failed at an unknown cost; not a column
+    maybe_billed: int | None = None  # attempts that failed at an unknown cost; not a column
     may_retry: bool | None = None  # if the budget allows; not a column
 
 

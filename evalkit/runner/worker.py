@@ -49,7 +49,10 @@ class Worker:
         self.agent = build(setup.agent, setup.price)
         self._judge = build(setup.judge, setup.judge_price) if setup.judge else None
         identity = setup.judge.identity() if setup.judge else None
-        self.grading = Grading(setup.root, self._judge, judge_identity=identity)
+        retries = setup.judge.retries if setup.judge else 0
+        self.grading = Grading(
+            setup.root, self._judge, judge_identity=identity, judge_retries=retries
+        )
         self._workspaces = Workspaces(setup.root, sandbox, private=setup.private)
         self._stack = AsyncExitStack()
         self._running: list[Agent] = []
@@ -134,7 +137,10 @@ class Worker:
                     return None
         fields["grader"] = self.grading.fingerprint(task)
         grade = await self.grading.grade(task, reply.output)
-        fields |= grade_fields(grade) | {"grader_cost": grade.cost}
+        fields |= grade_fields(grade) | {
+            "grader_cost": grade.cost,
+            "maybe_billed": grade.lost or None,
+        }
         return None
 
     async def _wait_to_retry(self, outage: Outage, attempts: int) -> None:

@@ -21,7 +21,7 @@ from evalkit.sandbox.process import Finished
 from evalkit.sandbox.sandbox import Sandbox
 from evalkit.tasksets.git import patched_files
 from evalkit.tasksets.task import Task
-from evalkit.usercode import check_scripts, module_file
+from evalkit.usercode import check_scripts, own_module
 
 MAX_DIFF_BYTES = 2**20
 _ABSOLUTE_PATH = re.compile(r"""(?<=["'])/[^"'\n]+(?=["'])|(?<![\w.}/])/[^\s"';|&<>()]+""")
@@ -83,8 +83,10 @@ class Workspace:
             ours = {"EVALKIT_OUTPUT": str(scratch / "reply.txt"), "EVALKIT_PROJECT": str(self.root)}
             argv = ["/bin/sh", "-c", script]
             if script.startswith("#!"):
-                (scratch / "script").write_text(script, encoding="utf-8")
-                argv = [*script[2:].partition("\n")[0].split(), str(scratch / "script")]
+                (file := scratch / "script").write_text(script, encoding="utf-8")
+                program = script[2:].partition("\n")[0]
+                # Python imports from beside its script, and the code is in the workspace.
+                argv = [*program.split(), *(["-c", script] if "python" in program else [str(file)])]
             return await self.sandbox.run(
                 argv,
                 workspace=self.path,
@@ -200,7 +202,7 @@ def _through_links(workspace: Path, name: str) -> str:
 def _answers_elsewhere(task: Task, root: Path) -> list[Path]:
     """The project's files that grade `task`, and those of its repository that now solve it."""
     paths = check_scripts(task.check or "", root)
-    if ":" in task.grader and (grader := module_file(task.grader.partition(":")[0], root)):
+    if grader := own_module(task.grader, root):
         paths.append(grader)
     if task.repo and Path(task.repo).is_absolute():
         names = patched_files(task.solution or "")

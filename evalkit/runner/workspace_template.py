@@ -98,8 +98,8 @@ def clean(
     for project in projects:
         doomed |= {project / part for part in inside}
         doomed.update(stored_parts(folder / project), task_parts(folder / project))
+    forget(folder, keep)  # first, as it reads files that are private too
     _drop(folder, doomed)
-    forget(folder, keep)
 
 
 def forget(folder: Path, keep: Sequence[str]) -> None:
@@ -110,7 +110,7 @@ def forget(folder: Path, keep: Sequence[str]) -> None:
     for name in importing:
         if not (path := folder / name).is_symlink() and path.is_file():
             imported = imported_memory(name, path.read_text(errors="replace"))
-            importing += names.intersection(imported).difference(importing)
+            importing += {x for x in imported if x in names and x.endswith(".md")} - set(importing)
     _drop(folder, map(Path, {*memory, *importing}))
 
 

@@ -13,6 +13,7 @@ from evalkit.stats.estimate import Estimate
 from evalkit.stats.sample import PairedSample
 
 Verdict = Literal["helps", "hurts", "no-difference", "undecided"]
+_FEWEST_TASKS = 6  # that can give a verdict, if all of them flip
 
 
 @dataclass(frozen=True)
@@ -175,7 +176,7 @@ def _still_needed(
     noise = score * change.error
     growth = ((noise + math.sqrt(noise**2 + 4 * gap * allowance)) / (2 * gap)) ** 2
     tasks = len(means.index)
-    more_tasks = max(1, math.ceil(tasks * (growth - 1)))
+    more_tasks = max(1, _FEWEST_TASKS - tasks, math.ceil(tasks * (growth - 1)))
 
     within = _variance_within_tasks(sample, means) * float(np.mean(1 / means.repeats)) / tasks
     room = (max(0.0, gap - allowance) / score) ** 2 - max(0.0, change.error**2 - within)

@@ -5,7 +5,7 @@ from datetime import datetime
 from typing import Any
 
 from evalkit.store.database import Store
-from evalkit.store.trials import ON_A_TASK
+from evalkit.store.trials import ON_A_TASK, STOPPED
 
 
 def spend_by_arm(store: Store) -> list[Any]:
@@ -14,10 +14,10 @@ def spend_by_arm(store: Store) -> list[Any]:
     Money includes the tries that a retry replaced. Counts do not.
     """
     return store.rows(
-        """SELECT string_agg(DISTINCT plan, ', ' ORDER BY plan), arm,
+        f"""SELECT string_agg(DISTINCT plan, ', ' ORDER BY plan), arm,
             count(*) FILTER (replaced IS NULL) AS trials,
             count(*) FILTER (replaced IS NULL AND success IS NULL),
-            count(*) FILTER (replaced IS NULL AND stop NOT IN ('done', 'truncated')),
+            count(*) FILTER (replaced IS NULL AND {STOPPED}),
             count(*) FILTER (stop IS NOT NULL AND cost IS NULL),
             coalesce(sum(cost) + sum(outage_cost), nullif(sum(outage_cost), 0)),
             coalesce(sum(grader_cost), 0)

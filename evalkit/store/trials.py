@@ -12,6 +12,7 @@ from evalkit.store.schema import COST_AT_RATES
 CURRENT_SUCCESS = "CASE WHEN coalesce(tries.grader = fingerprint, true) THEN success::DOUBLE END"
 FINGERPRINTS = """(SELECT key AS task_hash, value ->> '$' AS fingerprint
     FROM json_each($fingerprints))"""
+STOPPED = "(stop <> 'done' AND NOT (stop = 'truncated' AND tries.success))"
 # Other calls to the agent, such as `doctor`'s canary, are stored as trials too.
 ON_A_TASK = "(lineup IS NOT NULL OR plan NOT IN ('draft', 'doctor'))"
 # Once `nightly` has found drift, earlier trials describe a model that is gone.
@@ -50,7 +51,7 @@ def series_of(store: Store, agent: str) -> Series:
         return Series(agent)
     [row] = store.remembered(
         f"""WITH latest AS (SELECT arg_max(model, started_at) AS name FROM tries WHERE agent = $1)
-        SELECT any_value(name), count(*), count(cost), avg(cost + grader_cost),
+        SELECT any_value(name), count(*), count(cost + grader_cost), avg(cost + grader_cost),
             quantile_disc(cost + grader_cost, 0.99)
         FROM tries, latest
         WHERE agent = $1 AND stop IS NOT NULL AND coalesce(model = name, true) AND {ON_A_TASK}""",
@@ -66,24 +67,20 @@ def last_agent(store: Store, settings: Mapping[str, Any]) -> str | None:
     return next((agent for agent, held in runs if json.loads(held) == wanted), None)
 
 
-def needs_repricing(store: Store, series: Series, source: str) -> bool:
-    return bool(
-        series.trials
-        and store.rows(
-            """SELECT 1 FROM tries WHERE agent = ? AND input_tokens IS NOT NULL
-            AND coalesce(price_source, '') NOT IN ('agent', ?) LIMIT 1""",
-            [series.agent, source],
-        )
-    )
+def price_sources(store: Store, series: Series) -> set[str]:
+    """Of the trials that can be repriced from their tokens. An unknown cost has ""."""
+    query = """SELECT DISTINCT coalesce(price_source, '') FROM tries
+        WHERE agent = ? AND input_tokens IS NOT NULL AND price_source IS DISTINCT FROM 'agent'"""
+    return {row[0] for row in store.rows(query, [series.agent])} if series.trials else set()
 
 
-def mean_cost_at(store: Store, series: Series, rates: Sequence[float]) -> float | None:
+def mean_cost_at(store: Store, series: Series, rates: Sequence[float] | None) -> float | None:
     """What `series.mean_cost` would be after repricing."""
     [(mean,)] = store.rows(
         f"""SELECT avg(if(price_source = 'agent', cost, {COST_AT_RATES}) + grader_cost)
         FROM tries, (SELECT $3::DOUBLE[] AS rates)
         WHERE agent = $1 AND coalesce(model = $2, true) AND {ON_A_TASK}""",
-        [series.agent, series.model, list(rates)],
+        [series.agent, series.model, rates and list(rates)],
     )
     return None if mean is None else float(mean)
 
@@ -130,7 +127,7 @@ def paired_trials(
                 split_part(block, '.', 2)::BIGINT AS number, hash(block) AS block_key,
                 lineup = wanted AS planned, coalesce(model = $model, true) AS in_series,
                 {CURRENT_SUCCESS} AS success, cost, seed, epoch(started_at) AS started,
-                coalesce(stop NOT IN ('done', 'truncated'), false) AS stopped,
+                coalesce({STOPPED}, false) AS stopped,
                 success IS NOT NULL OR grader IS NOT NULL AS answered
             FROM tries JOIN slots USING (task_hash, memory_hash, copy)
             WHERE agent = $agent AND replaced IS NULL AND lineup IS NOT NULL
@@ -160,10 +157,12 @@ def paired_trials(
     )
 
 
-def paired_tasks(store: Store, series: Series) -> set[str]:
+def paired_tasks(store: Store, series: Series, arms: Sequence[str]) -> set[str]:
+    """The tasks on which arms of these names have been compared, whatever their lessons were."""
     query = """SELECT DISTINCT task_hash FROM tries
-        WHERE agent = ? AND coalesce(model = ?, true) AND lineup IS NOT NULL"""
-    return {row[0] for row in store.rows(query, [series.agent, series.model])}
+        WHERE agent = $1 AND coalesce(model = $2, true) AND lineup IS NOT NULL AND arm IN $3
+        GROUP BY task_hash, block HAVING count(DISTINCT arm) = len($3)"""
+    return {row[0] for row in store.rows(query, [series.agent, series.model, list(arms)])}
 
 
 def find_trials(store: Store, prefix: str) -> list[dict[str, Any]]:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from evalkit.files import digest
 from evalkit.tasksets.task import Task
-from evalkit.usercode import check_scripts, contents, module_file, sources
+from evalkit.usercode import check_scripts, contents, own_module, sources
 
 
 def with_code(tasks: Sequence[Task], root: Path) -> list[Task]:
@@ -19,8 +19,7 @@ def with_code(tasks: Sequence[Task], root: Path) -> list[Task]:
 
     @cache
     def of_grader(grader: str) -> str | None:
-        is_own = ":" in grader and module_file(grader.partition(":")[0], root)
-        return digest(sources(grader, root)) if is_own else None
+        return digest(sources(grader, root)) if own_module(grader, root) else None
 
     def hashed(task: Task) -> Task:
         commands = " ".join(filter(None, [task.setup, task.check]))

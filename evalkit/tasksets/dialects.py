@@ -39,6 +39,11 @@ except SystemExit:
     sys.exit("the reply exited before the tests ended")
 END_OF_CHECK"""
 
+_LABEL = r"(?i:answer(?: is)?)(?:\W|\\boxed|\\text){0,8}"
+_ALONE = r"\A\W{0,6}(?=.(?:[.)].*|\W{0,6})\Z)"
+# Not the start of a word or a sentence, nor one of several, nor taken back later.
+_IS_FINAL = rf"(?! ?\w| ?[,/&] ?[A-Z]\b)(?![\s\S]*{_LABEL}[A-Z](?! ?\w))"
+
 
 def human_eval(cells: dict[str, Any]) -> dict[str, Any]:
     """A function's stub in `prompt`, and in `test` a `check` to call on `entry_point`."""
@@ -82,7 +87,7 @@ def inspect_sample(fields: dict[str, Any], flat: bool) -> dict[str, Any]:
     return fields | {
         "prompt": f"{text_of('prompt', fields['prompt'])}\n\n{options}\n\n{ask}",
         "grader": "regex",
-        "expected": [rf"(?:\A|(?i:answer(?: is)?))\W{{0,6}}[{letters}](?:[.)].*|\W{{0,6}})\Z"],
+        "expected": [f"(?:{_ALONE}|{_LABEL})[{letters}]{_IS_FINAL}"],
     }
 
 

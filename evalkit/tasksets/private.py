@@ -51,6 +51,12 @@ def task_parts(root: Path) -> list[Path]:
     return parts
 
 
+def tasks_in_subfolders(paths: Iterable[Path]) -> list[Path]:
+    """Files of tasks one level down, outside the folders that are each one task."""
+    folders = (x for path in paths for x in sorted(path.glob("[!.]*/")) if not _holds_tasks(x))
+    return [x for folder in folders for x in sorted(folder.glob("*.*")) if _holds_tasks(x)]
+
+
 def drafts_folder(root: Path) -> Path:
     """`tasks/`, unless the repository has another use for it."""
     usual, other = (root / name for name in TASK_FOLDERS)

@@ -21,6 +21,8 @@ _TYPED_CELL = re.compile(
     r"|webhook|classifier|perplexity|bleu|g-eval|file))(?:\([\d.]+\))?(?::(.*))?",
     re.DOTALL,
 )
+_FILE_NAME = re.compile(r"[\w./*-]+\.(?:txt|md|j2|json|ya?ml|py|js)(?::\w+)?")
+_CHAT = re.compile(r"""\s*\[\s*\{\s*["']role""")
 _MAX_COMBINATIONS = 1000
 
 
@@ -37,9 +39,12 @@ class Suite:
         self._config, self._locate = config, locate
         self._default = _mapping(config, "defaultTest")
         prompts = [template] if template else listed(config.get("prompts") or [], flat=False)
-        texts = [
-            self._load(p.get("raw") or p.get("id") if isinstance(p, dict) else p) for p in prompts
-        ]
+        named = (p.get("raw") or p.get("id") if isinstance(p, dict) else p for p in prompts)
+        texts = [self._load(f"file://{x}" if _FILE_NAME.fullmatch(str(x)) else x) for x in named]
+        if config.get("scenarios"):
+            raise ValueError("unsupported setting 'scenarios'; list their tests under `tests`")
+        if any(_CHAT.match(str(text)) for text in texts):
+            raise ValueError("its prompt is a chat in JSON; give the text with --prompt")
         if len(texts) > 1 or any("\n---\n" in str(text) for text in texts):
             raise ValueError("has several prompts; choose one with --prompt 'TEXT {{variable}}'")
         self._template = text_of("the prompt", texts[0]) if texts else None
@@ -60,6 +65,9 @@ class Suite:
             for key in options | (source.keys() & {"threshold", "assert_scoring_function"}):
                 raise ValueError(f"unsupported setting {key!r}")
         variables = _mapping(self._default, "vars") | _mapping(test, "vars")
+        for name in variables.keys() & {"prefix", "suffix"}:  # as a CSV's __prefix arrives
+            if name not in (self._template or ""):
+                raise ValueError(f"unsupported setting {name!r}; make it a part of the prompt")
         values = [
             v if isinstance(v, list) and v and isinstance(v[0], str) else [v]
             for v in variables.values()
@@ -93,6 +101,8 @@ class Suite:
         for assertion in assertions:
             if not isinstance(assertion, dict) or "transform" in assertion:
                 raise ValueError("unsupported assertion: it must have a type, and no transform")
+            if assertion.get("weight") == "0":
+                continue  # promptfoo passes it whatever the reply
             kind, value = str(assertion.get("type")), self._load(assertion.get("value"))
             if kind == "llm-rubric":
                 rubric.append(_render(text_of(kind, value), variables))

@@ -179,6 +179,9 @@ def _agent(study: Study) -> Finding:
 def _pilot(session: Session) -> Finding:
     pairs = headline_pairs(session.study)
     blocks = pairs.read()
+    if len(blocks) and np.isnan(blocks.success).all():  # the grader failed, and may be mended
+        session.regrade([pairs.tasks[task] for task in set(blocks.task[:PILOT_PAIRS])])
+        blocks = pairs.read()
     lacking = PILOT_PAIRS - int(blocks.answered.all(axis=1).sum())
     if lacking > 0:
         pairs.buy(session, pairs.open_cells(blocks, 1, session.seed)[:lacking], blocks, "Pilot")
@@ -186,13 +189,17 @@ def _pilot(session: Session) -> Finding:
     graded = ~np.isnan(blocks.success)
     if session.last_error and not graded.any():
         raise AgentUnavailable(f"no trial gave a result: {excerpt(session.last_error, 300)}")
-    if not graded.any():
+    if not graded.any() and session.out_of_budget:
         return "skipped", "the budget ended first"
+    if not graded.any():
+        raise AgentUnavailable("no reply could be graded; `evalkit sql 'from regrades'` says why")
     passed = f"{int(blocks.success[graded].sum()):,} of {count(int(graded.sum()), 'trial')} passed"
     if session.last_error:
         return "warn", f"{passed}; one was lost: {excerpt(session.last_error, 300)}"
     if blocks.stopped.any():
         return "warn", f"{passed}; {blocks.stopped.sum():,} hit a limit or crashed"
+    if session.budget.judge_is_priced is False:
+        return "warn", f"{passed}, but the judge's cost is unknown. Add [judge_price]"
     if np.isnan(blocks.cost[graded]).all():
         return (
             "warn",

@@ -17,7 +17,7 @@ from evalkit.tasksets import splits
 from evalkit.tasksets.code import with_code
 from evalkit.tasksets.frozen import FrozenSet, NameTaken, earlier_splits, read_seal, seal
 from evalkit.tasksets.leaks import Leak, find_leaks
-from evalkit.tasksets.private import stored_parts
+from evalkit.tasksets.private import stored_parts, tasks_in_subfolders
 from evalkit.tasksets.read import read_tasks
 from evalkit.tasksets.task import Task
 from evalkit.tasksets.versions import Versions
@@ -97,6 +97,9 @@ def freeze(
     )
     if read.ignored:
         notes.append(f"Columns not used: {', '.join(read.ignored[:30])}.")
+    sources = {path.resolve() for path in read.sources}
+    if deeper := [str(x) for x in tasks_in_subfolders(paths) if x.resolve() not in sources]:
+        notes.append(f"Not read, as they are in subfolders: {', '.join(deeper[:_SHOWN])}.")
     found = _with_lesson_ids(read.tasks, home, notes) if home else read.tasks
     found = with_code(found, project.root)
     versions = Versions(project.frozen_sets, wanted)
@@ -163,6 +166,13 @@ def _with_reserve(
     if not (fraction or earlier):
         return tasks
     split = splits.reserve(tasks, fraction or 0.0, earlier)
+    held_out = Counter(task.split for task in split if task.split != "dev" and not task.probe)
+    if fraction and last and not any(task.split == "reserve" for task in earlier):
+        notes.append(f"This reserve is not unseen if {last.name} has been scored or pruned on.")
+    elif fraction and held_out["reserve"] < 0.75 * fraction * held_out.total():
+        notes.append(
+            "The reserve is smaller than asked: it takes whole groups, and none scored on."
+        )
     if last and fraction is None and split != tasks:
         notes.append(f"The reserve of {last.name} is kept. --reserve 0 releases it.")
     return split

@@ -1,5 +1,6 @@
 """`history`: the ledger, whole or for one lesson."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -9,7 +10,7 @@ from evalkit.attribution.score import Score
 from evalkit.display import Block, Line, Result, Table, count, excerpt, points
 from evalkit.errors import InputError
 from evalkit.homes.memory import Lesson
-from evalkit.lifecycle.ledger import Entry, Grounds
+from evalkit.lifecycle.ledger import Change, Entry, Grounds
 from evalkit.plans.context import Context
 from evalkit.plans.upkeep import Upkeep
 
@@ -63,7 +64,12 @@ def history(
     if upkeep.home.matching(reference):
         [lesson] = upkeep.ledger.annotate([upkeep.home.find(reference)])
     prefix = lesson.id if lesson else reference.lower()
-    cut = (replace(e, changes=[c for c in e.changes if c.id.startswith(prefix)]) for e in entries)
+    label = re.compile(rf"\W*{re.escape(reference)}[ \t]*[|\]]", re.IGNORECASE)  # such as P-001
+
+    def concerns(change: Change) -> bool:
+        return change.id.startswith(prefix) or bool(label.match(change.text))
+
+    cut = (replace(entry, changes=list(filter(concerns, entry.changes))) for entry in entries)
     found = tuple(entry for entry in cut if entry.changes)
     if not (found or lesson):
         raise InputError(f"no lesson or ledger entry is called {reference!r}")

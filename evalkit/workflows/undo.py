@@ -40,7 +40,7 @@ def undo(
     """Take back the last change, or the ledger's `entry`. Edits made since then are kept."""
     upkeep = Upkeep(project, home)
     found = find_entry(upkeep.ledger, entry)
-    restored = without(upkeep.home, found)
+    restored = without(upkeep.home, found, upkeep.ledger)
     if not dry_run:
         take_back(upkeep.home, restored, found, upkeep.today)
     changes = diff(upkeep.home, restored)

@@ -78,6 +78,15 @@ def test_a_lesson_that_also_forbids_a_list_is_pinned():
     assert [lesson.negated_by for lesson in home.lessons] == ["", "Never do these", "", ""]
 
 
+def test_the_nearest_title_that_tells_decides_whether_a_lesson_is_negated():
+    text = "## Anti-patterns\n- a\n\nInstead:\n- b\n### Git\n- c\n### What to do\n- d\n"
+    home = home_of(
+        text + "## Other\nNever do these:\n\nBe brief.\n\nIt is public. Never commit:\n- e"
+    )
+    assert [bool(x.negated_by) for x in home.lessons] == [True, False, True, *[False] * 4]
+    assert [x.wording for x in home.lessons if x.pinned] == ["It is public. Never commit:"]
+
+
 def test_a_move_changes_an_id_only_if_it_turns_the_meaning():
     def ids(item):
         return [home_of(f"## {x}\n- {item}").lessons[0].id for x in ("Git", "Always", "Never do")]
@@ -85,6 +94,14 @@ def test_a_move_changes_an_id_only_if_it_turns_the_meaning():
     git, always, never = ids("Force-push")
     assert git == always != never
     assert len(set(ids("Do not force-push"))) == 1
+
+
+def test_a_rule_in_the_index_that_refers_to_a_topic_is_a_lesson_of_its_own():
+    files = dict(KINDS["auto-memory"][0])
+    files["MEMORY.md"] += "- Never push to main. See [deploys](deploys.md).\n"
+    home = build_home(encoded(files))
+    left = edited(home, [holding(home, "rings").id]).render().text
+    assert "Never push to main" in left and "canary" not in left
 
 
 def test_a_date_is_wording_inside_a_sentence_and_a_stamp_after_it():

@@ -121,6 +121,81 @@ def test_a_replacement_is_negated_only_on_request(tmp_path, above):
     assert after == f"{above}\n- Rebase main\n"
 
 
+PROOF = """| ID | Claim | Source | Permission | Caveat |
+|-|-|-|-|-|
+| P-001 | Reports take 3 weeks to build by hand | calls | internal | Their own estimate |
+
+## Open hypotheses
+
+- New leaders are a second trigger. — test: a batch of forty contacts in November.
+"""
+TOPIC = """---
+name: mocks
+type: feedback
+---
+
+Integration tests must hit a real database.
+
+**Why:** mocked suites passed while the migration failed in production.
+"""
+
+
+@pytest.mark.parametrize(
+    ("text", "outcome"),
+    [
+        ("Reports take 3 weeks to build by hand", "reinforced"),
+        ("Reports take 9 weeks to build by hand", "refused"),
+        ("Integration tests must not hit a real database.", "refused"),
+        ("New leaders are a second trigger.", "added"),
+    ],
+)
+def test_a_cell_or_a_line_of_a_long_lesson_is_compared_too(tmp_path, text, outcome):
+    write(tmp_path, {"PROOF.md": PROOF, "mocks.md": TOPIC})
+    assert add(Context(tmp_path), text, incident="a", file="PROOF.md").outcome == outcome
+    assert len(load_home(tmp_path).lessons) == 3
+
+
+def test_a_replaced_proof_keeps_its_id_and_caveat(tmp_path):
+    project = Context(write(tmp_path, {"PROOF.md": PROOF}))
+    add(project, "Reports take a month", incident="pilot", replaces="P-001")
+    row = "| P-001 | Reports take a month | pilot | internal | Their own estimate |"
+    assert (tmp_path / "PROOF.md").read_text().splitlines()[2] == row
+    assert len(history(project, "P-001").entries[0].changes) == 2
+
+
+def test_a_rule_joins_its_play_and_an_entry_no_list_of_mistakes(tmp_path):
+    play = "## Webinar\n\n- **Status:** working\n- **Rules learned:**\n  - Start on time.\n"
+    book = "## MISTAKES TO AVOID\n[mis-00001] helpful=1 harmful=0 :: Forgetting the zone.\n"
+    project = Context(write(tmp_path, {"PLAYS.md": play + "- **For:** inns\n", "book.txt": book}))
+    add(project, NEW, incident="a", file="PLAYS.md", section="Webinar")
+    assert (tmp_path / "PLAYS.md").read_text().startswith(f"{play}  - {NEW} (")
+    add(project, "Paginate through results.", incident="a", file="book.txt")
+    assert holding(project.load_home(), "Paginate").section == "Lessons"
+
+
+def test_a_sighting_raises_one_count_and_leaves_a_whole_date(tmp_path):
+    item = "- Labs want APIs.\n  - REST. (Heard ×{} · {})\n  - RPC. (Heard ×2 · 2026-01)\n"
+    after = added_to(tmp_path, item.format(4, "2026-06-28→07-03"), "Labs want APIs.")
+    assert after == ("reinforced", item.format(5, date.today()))
+
+
+def test_an_auto_memory_under_git_takes_a_new_topic(tmp_path):
+    write(tmp_path, KINDS["auto-memory"][0] | {".git/HEAD": ""})
+    added = add(Context(tmp_path), NEW, incident="a")
+    assert added.id in load_home(tmp_path).by_id
+
+
+def test_inside_a_clients_home_that_home_is_meant(tmp_path):
+    clients = "".join(f'[rules.clients.{name}]\nhome = "{name}"\n' for name in ("acme", "globex"))
+    homes = {"acme/ICP.md": "- Dairies buy.\n", "globex/ICP.md": "- Utilities buy.\n"}
+    write(tmp_path, homes | {"evalkit.toml": f'home = "acme"\n{clients}'})
+    add(Context(tmp_path / "globex"), NEW, incident="a")
+    assert [NEW in (tmp_path / name).read_text() for name in homes] == [False, True]
+    assert cli(tmp_path / "globex", "prune", "ICP.md:1", "--reason", "x", "--apply").code == 2
+    with pytest.raises(EvalkitError, match="not one file of this home"):
+        add(Context(tmp_path), "Barges float.", incident="a", file="globex/ICP.md")
+
+
 def test_an_addition_to_two_copies_is_undone_after_one_is_edited(tmp_path):
     project = Context(write(tmp_path, dict.fromkeys(["AGENTS.md", "CLAUDE.md"], "- Be brief.\n")))
     add(project, NEW, incident="a")

@@ -15,6 +15,7 @@ from evalkit.workflows.history import history
 from evalkit.workflows.undo import undo
 from tests.homes.samples import KINDS, LEARNING, encoded, holding, on_disk, write
 from tests.lifecycle.support import TODAY, proposed, retire, scored
+from tests.sandbox.helpers import commit_all, git
 
 WORDS = ["Alpha", "Beta", "Gamma", "Delta", "Omega"]
 LIST = "# Notes\n\n- alpha\n- beta\n- gamma\n- delta\n"
@@ -148,6 +149,46 @@ def test_lessons_of_one_form_and_exact_copies_come_back_in_any_order(tmp_path):
     assert on_disk(tmp_path) == encoded(files | {"CLAUDE.md": "- same (Heard)\n- same\n"})
 
 
+@pytest.mark.parametrize("form", ["- Step {}\n", "Step {}.\n\n"])
+@pytest.mark.parametrize("gone", ["bc", "cb", "bcd", "dbc"])
+def test_neighbours_come_back_in_their_order_oldest_entry_first(tmp_path, form, gone):
+    text = "".join(form.format(letter * 3) for letter in "abcde")
+    write(tmp_path, {"a.md": text})
+    for entry in [retire(tmp_path, letter * 3) for letter in gone]:
+        undo(Context(tmp_path), entry.id)
+    assert (tmp_path / "a.md").read_text() == text
+
+
+def test_two_branches_prunes_merge_and_a_checkout_counts_as_an_undo(tmp_path):
+    write(tmp_path, {"a.md": "".join(f"- Step {letter * 3}\n" for letter in "abcdefg")})
+    first = retire(tmp_path, "ddd")
+    commit_all(tmp_path)
+    for branch, word in (("one", "aaa"), ("two", "ggg")):
+        git(tmp_path, "checkout", "-qb", branch, *(["one^"] if branch == "two" else []))
+        retire(tmp_path, word)
+        if branch == "one":
+            undo(Context(tmp_path), first.id)
+        commit_all(tmp_path)
+    git(tmp_path, "merge", "-q", "--no-edit", "one")
+    assert len(read_ledger(load_home(tmp_path)).in_force) == 2
+    retire(tmp_path, "bbb")
+    git(tmp_path, "checkout", "a.md")
+    assert undo(Context(tmp_path)).diff == ""
+    assert len(read_ledger(load_home(tmp_path)).in_force) == 2
+
+
+def test_marks_are_rewritten_and_the_words_beside_them_are_not():
+    play = (
+        "## Webinar\n- **Status:** {} (one run)\n- **Last reviewed:** {} by us, next 2027-08-01\n"
+    )
+    item = "- Dairies buy. (Heard, last used {}, internal)\n"
+    files = {"PLAYS.md": play.format("testing", "2026-02-03"), "ICP.md": item.format("2026-01")}
+    home = build_home(encoded(files))
+    after = revise(home, proposed(home, scored(home, Webinar="helps", Dairies="helps")))
+    files = {"PLAYS.md": play.format("working", TODAY), "ICP.md": item.format("2026-12")}
+    assert after.files == encoded(files)
+
+
 def test_an_older_entry_is_undone_after_other_edits(tmp_path):
     first = retire(write(tmp_path, {"a.md": LIST}), "beta", loss=0.01)
     retire(tmp_path, "gamma", loss=0.02)
@@ -164,10 +205,11 @@ def test_an_older_entry_is_undone_after_other_edits(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("text", "why"), [("## Other\n\n- other\n", "all changed"), (LIST + "- x\n", "already")]
+    ("text", "why"),
+    [("## Other\n\n- other\n", "all changed"), (LIST.replace("gamma", "x"), "already")],
 )
 def test_a_conflict_is_explained_and_nothing_is_written(tmp_path, text, why):
-    retire(write(tmp_path, {"a.md": LIST}), "beta")
+    retire(write(tmp_path, {"a.md": LIST}), "beta", "gamma")
     with pytest.raises(Refused, match=why):
         undo(Context(write(tmp_path, {"a.md": text})))
     assert (tmp_path / "a.md").read_text() == text

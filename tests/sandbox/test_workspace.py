@@ -77,13 +77,17 @@ def test_memory_comes_and_goes_and_the_code_stays_as_it_was(tmp_path):
         assert git(workspace.path, "status", "--short") == ""
         return sorted(files_in(workspace.path))
 
-    [found] = trials(tmp_path, task, look, memory={"shared/CLAUDE.md": b"a"}, keep=("fixtures/",))
+    options = {"keep": ("fixtures/",), "private": [repo / "CLAUDE.md"]}
+    [found] = trials(repo, task, look, memory={"shared/CLAUDE.md": b"a"}, **options)
     assert found == sorted([*stays, "shared", "lib/CLAUDE.md"])
 
 
-def test_a_check_runs_by_its_first_line(tmp_path):
-    task = Task("t", "", check="#!/usr/bin/env bash\nset -euo pipefail\n[[ -f made ]]")
-    graded = trials(tmp_path, task, acting("touch made", task), acting("true", task))
+@pytest.mark.parametrize(
+    "script", ["bash\nset -euo pipefail\n[[ -f made.py ]]", "python3\nimport made"]
+)
+def test_a_check_runs_by_its_first_line(tmp_path, script):
+    task = Task("t", "", check=f"#!/usr/bin/env {script}")
+    graded = trials(tmp_path, task, acting("touch made.py", task), acting("true", task))
     assert [grade.success for _, grade in graded] == [True, False]
 
 

@@ -9,7 +9,7 @@ from evalkit.errors import AgentUnavailable, EvalkitError
 from evalkit.runner.secrets import Scrubber, configured_keys
 from evalkit.workflows.run import run
 from evalkit.workflows.sql import sql
-from tests.support import SERVER_PRICE, cli, lookup_tasks, make_project
+from tests.support import PYTHON_AGENT, SERVER_PRICE, cli, lookup_tasks, make_project
 
 
 def served(folder, server, extra="", **options):
@@ -197,6 +197,30 @@ def test_a_dry_run_goes_by_a_new_price(tmp_path):
     assert run(project, repeats=2, dry_run=True).cost == pytest.approx(
         run(project, repeats=2).spent
     )
+
+
+def test_a_price_that_is_removed_gives_way_to_the_table(tmp_path):
+    def cost(folder, tables):
+        agent = f'{PYTHON_AGENT}\nmodel = "gpt-4o"'
+        return run(make_project(tmp_path / folder, agent=agent, tables=tables)).arms[1].cost
+
+    mistaken = cost("a", "[price]\ninput = 2500\noutput = 10000\n")
+    assert cost("a", "") == pytest.approx(cost("b", "")) != mistaken
+
+
+def test_a_reply_that_is_cut_and_fails_shows_as_stopped(tmp_path, server):
+    def cut(number, handler, reply):
+        reply["choices"][0]["finish_reason"] = "length"
+
+    server.fault = cut
+    assert [arm.stopped for arm in run(served(tmp_path, server)).arms] == [24, 0]
+
+
+def test_a_token_among_the_options_is_known_for_one():
+    options = {"mcp_servers": [{"name": "search_service_1", "authorization_token": "t-0123456789"}]}
+    settings = AgentSettings("anthropic", "m", options=options)
+    stored = str(Scrubber(configured_keys(settings)).within(settings.identity()))
+    assert "search_service_1" in stored and "t-01" not in stored
 
 
 def test_the_providers_key_is_not_sent_to_another_server(tmp_path, server, monkeypatch):

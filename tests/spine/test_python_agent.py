@@ -57,7 +57,8 @@ def test_an_edit_deep_in_a_src_layout_starts_a_new_series(tmp_path):
     project = make_project(tmp_path, agent='kind = "python"\ntarget = "bot.agent:solve"')
     (package := tmp_path / "src" / "bot").mkdir(parents=True)
     (package / "__init__.py").touch()
-    (package / "agent.py").write_text("from bot import llm\ndef solve(r): return llm.ask(r)")
+    (package.parent / "wave.py").write_text("raise RuntimeError('not the standard library')")
+    (package / "agent.py").write_text("import wave\nfrom bot import llm\nsolve = llm.ask")
     rates = []
     for reply in ("'what?'", "request.memory"):
         (package / "llm.py").write_text(f"def ask(request): return {reply}")

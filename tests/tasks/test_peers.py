@@ -64,8 +64,10 @@ def test_inspect_messages_and_choices(tmp_path):
     first, second = tasks_of(tmp_path, "inspect.json", rows)
     assert (first.prompt, first.expected) == ("Be brief.\n\nCapital?", ("Oslo", "Christiania"))
     assert "A) whale\nB) ant" in second.prompt
-    good = ["A", "A) whale", "Not B.\nANSWER: **A**"]
-    assert passing(tmp_path, second, *good, "A tiny ant.\nANSWER: B", "A guess: B", "") == good
+    good = ["A", "A) whale", "Not B.\nANSWER: **A**", "ANSWER: A (whale)", "ANSWER: A - whale"]
+    good += [r"ANSWER: $\boxed{A}$", "ANSWER: A\n\nWhales are large.", "Answer: B? No. Answer: A"]
+    bad = ["A tiny ant.\nANSWER: B", "A guess: B", "", "ANSWER: A, B", "Answer: A. No, answer: B"]
+    assert passing(tmp_path, second, *good, *bad, "The answer is A tiny ant") == good
 
 
 def test_an_answer_that_may_be_a_place_among_numeric_choices_is_refused(tmp_path):
@@ -124,6 +126,19 @@ def test_promptfoo_assertions_must_all_hold(tmp_path):
     assert passing(tmp_path, cat, *replies) == [replies[0]]
     assert passing(tmp_path, yes, "oui", "oui!", "Oui") == ["oui"]
     assert no.judged and no.rubric == "- Is French"
+
+
+def test_what_promptfoo_would_do_otherwise_is_read_or_refused(tmp_path):
+    (tmp_path / "ask.txt").write_text("Translate {{ word }}.\n")
+    (tmp_path / "more.csv").write_text("word,__expected\nyes,oui\n")
+    config = PROMPTFOO.replace("file://ask", "ask").replace("sorry}", "sorry, weight: 0}")
+    *_, yes = tasks_of(tmp_path, "a.yaml", config)
+    assert yes.prompt == "Translate yes." and "sorry" not in yes.expected[0]
+    with pytest.raises(InputError, match="scenarios"):
+        tasks_of(tmp_path, "a.yaml", config + "scenarios: [{tests: []}]")
+    (tmp_path / "more.csv").write_text("word,__expected,__prefix\nyes,oui,Be brief\n")
+    with pytest.raises(InputError, match=r"more\.csv:2.*prefix"):
+        tasks_of(tmp_path, "a.yaml", config)
 
 
 def test_promptfoo_tests_alone_take_a_template(tmp_path):
