@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 from evalkit.homes.kinds import base_name
 from evalkit.homes.notation import COMMENT, COUNTERS
+from evalkit.homes.titles import BOLD_TITLE, LEAD_IN
 
 if TYPE_CHECKING:
     from markdown_it import MarkdownIt
@@ -18,8 +19,6 @@ LONE_TAG = re.compile(r"</?[A-Za-z][\w-]*(?:\s[^<>]*)?>\s*$")
 SUMMARY = re.compile(r"(?:<details[^<>]*>\s*)?<summary>.*</summary>\s*$")
 BOLD_FIELD = re.compile(r"\*\*[^*:]{1,40}(?::\*\*|\*\*:)")
 LINK_DEFINITION = re.compile(r"\[[^\]^]+\]:\s+(?:https?:|[./#])\S*$")
-BOLD_TITLE = re.compile(r"(\*\*|__)[^\s*.!。]{1,24}(?: [^\s*.!]+){0,2}\1")
-LEAD_IN = re.compile(r"(?:(?![.!?]\s+[A-Z]).){1,160}[:\uff1a][*_]*", re.DOTALL)
 _ITEM = re.compile(r"[-*+]\s")
 _HEADING = re.compile(r"#{1,6}\s")
 _BULLET = re.compile(r"(?:[•●▪]|\d{1,3}[.)])[ \t]|・|\d{1,3}[\uff0e\uff09](?!\d)|[①-⑳]")
@@ -84,10 +83,6 @@ def find_blocks(lines: list[str], name: str = "") -> list[Block]:
     return blocks
 
 
-def ends_in_colon(text: str) -> bool:
-    return text.rstrip().rstrip("*_").endswith((":", "\uff1a"))
-
-
 def _visible(lines: list[str]) -> bool:
     return bool(COMMENT.sub("", "".join(lines)).strip())
 
@@ -118,17 +113,17 @@ def _unspaced_lead_ins(lines: list[str]) -> Iterator[int]:
     """Lines that introduce a list, but that CommonMark would join to the text above them."""
     for at, (before, line) in enumerate(pairwise(lines), 1):
         starts = line.startswith(("**", "__")) or (line[:1].isalpha() and not line[0].islower())
-        if not (before and starts and _titles(line)):
+        if not (before and starts and _is_title(line)):
             continue
         wrapped = len(before) > 60 and before[-1].isalnum() and not _ITEM.match(before.lstrip())
         after = next(filter(None, lines[at + 1 : at + 3]), "")
         # Its list may have been pruned away, and the lesson above must not then swallow it.
-        heads = not after or _ITEM.match(after) or _HEADING.match(after) or _titles(after)
+        heads = not after or _ITEM.match(after) or _HEADING.match(after) or _is_title(after)
         if heads and (BOLD_TITLE.fullmatch(line) or not wrapped):
             yield at
 
 
-def _titles(line: str) -> bool:
+def _is_title(line: str) -> bool:
     return not line[0].isspace() and bool(BOLD_TITLE.fullmatch(line) or LEAD_IN.fullmatch(line))
 
 

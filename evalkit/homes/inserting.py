@@ -3,9 +3,9 @@
 import re
 from textwrap import indent
 
-from evalkit.homes.blocks import BOLD_TITLE, Block, ends_in_colon, find_blocks
+from evalkit.homes.blocks import Block, find_blocks
 from evalkit.homes.document import read_lines
-from evalkit.homes.notation import forbids
+from evalkit.homes.titles import BOLD_TITLE, ends_in_colon, forbids
 
 HYPOTHESES = "Open hypotheses"
 DEFAULT_SECTION = "Lessons"

@@ -8,18 +8,16 @@ from typing import NamedTuple
 from evalkit.homes import kinds
 from evalkit.homes.blocks import (
     BOLD_FIELD,
-    BOLD_TITLE,
     IMPORT_LINE,
-    LEAD_IN,
     LINK_DEFINITION,
     LONE_TAG,
     SUMMARY,
     Block,
-    ends_in_colon,
     find_blocks,
 )
 from evalkit.homes.document import Document, Draft, Part
-from evalkit.homes.notation import COUNTERS, DATE, FIELD, cells, forbids, key_of, plain_wording
+from evalkit.homes.notation import COUNTERS, DATE, FIELD, cells, key_of, plain_wording
+from evalkit.homes.titles import BOLD_TITLE, LEAD_IN, closing_warning, ends_in_colon, negating
 
 PIN = re.compile(r"<!--\s*(?:evalkit\s*:?\s*)?(?:pin|pinned|keep)\b[^<>]*-->", re.IGNORECASE)
 _ENTRY = re.compile(r"\[([A-Z]{2,5}-[\w-]+)\]")
@@ -29,8 +27,6 @@ _CONTENTS_LINE = re.compile(r"\s*(?:[-*+]|\d+[.)])\s+\[[^\[\]]+\]\(#([^()\s]+)\)
 _STAMP = re.compile(r"[>*_ ]*(?:last )?(?:updated|reviewed|modified)[:*_ ]+(.{4,20}?)[.*_]*", re.I)
 # "Retired endpoints" heads lessons that are in force.
 _RETIRED = re.compile(r"retired(?: (?:lesson|rule|play|line|item|note)s)?\s*(?:$|[^\w\s])")
-_NEGATION = re.compile(r"\b(?:never|not?|avoid\w*|forbid\w*|prohibit\w*|ban\w*)\b|n['’]t\b", re.I)
-_ADVICE = re.compile(r"\b(?:instead|always|do|good|right|correct|better|prefer|fix|use)\b", re.I)
 _PLAY_FIELDS = ("status", "retired", "rules learned")
 
 
@@ -106,10 +102,8 @@ class Splitter:
         kind = block.kind if block.kind in ("item", "row") else "paragraph"
         if self.previous and (kind != self.previous.kind or kind == "paragraph"):
             self.lead_ins, self.lead_in = [], ""
-            if kind == "item" and ends_in_colon(self.previous.text):
-                last = re.split(r"[.!?]\s+", plain_wording(self.previous.text))[-1]
-                if _NEGATION.search(last):  # without it, the list could say the opposite
-                    self.previous.pinned, self.lead_in = True, last
+            if kind == "item" and (warning := closing_warning(plain_wording(self.previous.text))):
+                self.previous.pinned, self.lead_in = True, warning
         draft = self._begin(kind, block.start)
         draft.lead_in = self.lead_in
         self.document.extend(draft, block.start, block.end)
@@ -201,9 +195,7 @@ class Splitter:
                 draft.status = "hypothesis"
         # A file's title speaks only for what has no heading of its own.
         titles = [x.title for x in self.headings if x.level > 1 or x is self.headings[-1]]
-        titles += [self.lead_in] if kind in ("item", "row") else []
-        telling = next((x for x in reversed(titles) if forbids(x) or _ADVICE.search(x)), "")
-        draft.negated_by = telling.strip("*_:") if forbids(telling) else ""
+        draft.negated_by = negating([*titles, self.lead_in] if kind in ("item", "row") else titles)
         for under in [*(heading.lessons for heading in self.headings), *self.lead_ins]:
             under.append(draft)
         for pin in self.pins:

@@ -25,13 +25,6 @@ _PERMISSION = re.compile(r"(?:public|anonymi[sz]ed|internal)\b(?:\s*\(.*)?$", re
 _SEPARATOR = re.compile(r"[·•|;]|,(?!\s*\d{4}\b(?![-/]))|\s[-–]\s")
 _BRACKETS = re.compile(r"(?<![^\s*_.。])\(((?:[^()]|\([^()]{0,200}\)){1,600}+)\)")
 _SENTENCE_GOES_ON = re.compile(r"[.,;!?]|[ \t]*(?:\r?\n[ \t]*)?[a-z]")
-_FORBIDDING = re.compile(
-    r"(?<!and )(?<!& )\b(?:never|(?:do|must|should) not|don['’]?ts?|avoid|not to do|not allowed"
-    r"|forbidden|prohibited|banned|anti-?patterns?)"
-    r"(?:\s+(?:do|use|these|this|things|any|of|the|following|actions|patterns))*[\W_]*$"
-    r"|(?:禁止(?:事項|事项)?|いけないこと|금지 ?(?:사항)?)[\W_]*$",
-    re.IGNORECASE,
-)
 FIELD = re.compile(
     r"^[ \t]*(?:[-*+][ \t]+)?\*{0,2}(?P<key>[A-Za-z][\w -]{0,30})(?::\*\*|\*\*:|:)[ \t]*"
     r"(?P<value>[^\r\n]*)",
@@ -135,11 +128,6 @@ def without_tags(text: str, *, sure: bool = False) -> str:
         kept.append(text[at : tag.start()].rstrip(" ") if closes_up else text[at : tag.start()])
         at = tag.end()
     return "".join(kept) + text[at:]
-
-
-def forbids(title: str) -> bool:
-    """Whether what is listed under this heading or lead-in is not to be done."""
-    return bool(_FORBIDDING.search(title[-200:]))
 
 
 def cells(row: str) -> list[re.Match[str]]:

@@ -66,8 +66,7 @@ class Gate:
                 "Open hypotheses with --hypothesis"
             )
         leaving = [self.home.find(replaces)] if replaces else []
-        claim, gone = Claim.of(wording), {lesson.id for lesson in leaving}
-        staying = [x for x in self.ledger.annotate(self.home.lessons) if x.id not in gone]
+        staying = self.ledger.annotate(x for x in self.home.lessons if x not in leaving)
         related = related_to(staying, wording)
         if distinct:
             related = [x for x in related if x[0].statement.casefold() == wording.casefold()]
@@ -79,22 +78,20 @@ class Gate:
             if relation.kind == "conflict":
                 continue
             if other.status == "hypothesis" and not hypothesis:
-                leaving += [] if other.id in gone else [self.home.by_id[other.id]]
-                gone.add(other.id)
+                leaving += {self.home.by_id[other.id]} - set(leaving)
             elif why := _why_not_a_sighting(other, relation, wording, bool(replaces)):
                 return self._refuse(why, other)
             else:
                 return self._reinforce(other, new, independent)
-        if not distinct and (harmful := self._retired_as_harmful(claim)):
+        if not distinct and (harmful := self._retired_as_harmful(Claim.of(wording))):
             why = f"it was retired as {harmful.id} ({harmful.reason}); --distinct overrules that"
             return self._refuse(why)
         return self._enter(new, leaving)
 
     def _enter(self, new: NewLesson, leaving: list[Lesson]) -> Admission:
         if pinned := [lesson for lesson in leaving if lesson.pinned]:
-            return self._refuse(
-                f"{pinned[0].id} is pinned; remove its pin, or edit the file", pinned[0]
-            )
+            why = f"{pinned[0].id} is pinned; remove its pin, or edit the file"
+            return self._refuse(why, pinned[0])
         base = edited(self.home, [lesson.id for lesson in leaving])
         old = leaving[0] if leaving and not new.file else None
         if old and (title := old.negated_by) and not new.section:

@@ -1,0 +1,37 @@
+"""Headings and lead-ins, and how they can turn the meaning of what is listed under them."""
+
+import re
+from collections.abc import Sequence
+
+BOLD_TITLE = re.compile(r"(\*\*|__)[^\s*.!。]{1,24}(?: [^\s*.!]+){0,2}\1")
+LEAD_IN = re.compile(r"(?:(?![.!?]\s+[A-Z]).){1,160}[:\uff1a][*_]*", re.DOTALL)
+_FORBIDDING = re.compile(
+    r"(?<!and )(?<!& )\b(?:never|(?:do|must|should) not|don['’]?ts?|avoid|not to do|not allowed"
+    r"|forbidden|prohibited|banned|anti-?patterns?)"
+    r"(?:\s+(?:do|use|these|this|things|any|of|the|following|actions|patterns))*[\W_]*$"
+    r"|(?:禁止(?:事項|事项)?|いけないこと|금지 ?(?:사항)?)[\W_]*$",
+    re.IGNORECASE,
+)
+_NEGATION = re.compile(r"\b(?:never|not?|avoid\w*|forbid\w*|prohibit\w*|ban\w*)\b|n['’]t\b", re.I)
+_ADVICE = re.compile(r"\b(?:instead|always|do|good|right|correct|better|prefer|fix|use)\b", re.I)
+
+
+def ends_in_colon(text: str) -> bool:
+    return text.rstrip().rstrip("*_").endswith((":", "\uff1a"))
+
+
+def forbids(title: str) -> bool:
+    """Whether what is listed under this heading or lead-in is not to be done."""
+    return bool(_FORBIDDING.search(title[-200:]))
+
+
+def negating(titles: Sequence[str]) -> str:
+    """The one that forbids, unless a nearer one gives advice. `titles` go from the outermost."""
+    telling = next((x for x in reversed(titles) if forbids(x) or _ADVICE.search(x)), "")
+    return telling.strip("*_:") if forbids(telling) else ""
+
+
+def closing_warning(wording: str) -> str:
+    """A paragraph's last sentence, if the list after it could say the opposite without it."""
+    last = re.split(r"[.!?]\s+", wording)[-1]
+    return last if ends_in_colon(last) and _NEGATION.search(last) else ""
