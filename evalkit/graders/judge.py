@@ -52,11 +52,12 @@ async def judge(agent: Agent, task: Task, output: str, retries: int) -> Grade:
 def _verdict(judgement: str, judged: str) -> bool | None:
     """The reasons may quote a verdict planted in the reply. Then only the last line counts."""
     last = judgement.strip().rstrip("`\n").rpartition("\n")[2]
-    found = _LABELLED.findall(last) or _AT_THE_END.findall(last)
-    if not found and "verdict" not in judged.lower():
-        found = _LABELLED.findall(judgement)
-    words = set(map(str.lower, found))
-    return words == {"pass"} if len(words) == 1 else None
+    if closing := _AT_THE_END.search(last):
+        return closing[1].lower() == "pass"
+    text = last if "verdict" in judged.lower() else judgement
+    words = {word.lower() for word in _LABELLED.findall(text)}
+    shouted = {word.lower() for word in re.findall(r"\b(?:PASS|FAIL)\b", text)}
+    return words == {"pass"} if words and len(words | shouted) == 1 else None
 
 
 def _prompt(task: Task, output: str) -> str:

@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date
+from pathlib import Path
 from string import digits
 
 from evalkit.errors import InputError
@@ -85,7 +86,9 @@ def in_place_of(home: Home, old: Lesson, new: NewLesson, today: date) -> Home | 
     if old.kind == "row" and new.line.startswith("|") and len(cells(new.line)) == len(old.columns):
         text = new.line
     elif old.kind == "row" and kinds.is_gtm(old.file) and not set(old.columns) <= BOOKKEEPING:
-        kept = dict(zip(old.columns, (cell[0].strip() for cell in cells(old.text)), strict=False))
+        held = zip(old.columns, (cell[0].strip() for cell in cells(old.text)), strict=False)
+        # Its permission and caveats spoke for the old claim.
+        kept = {column: cell for column, cell in held if column in ("id", "used in")}
         text = _row(old.columns, kept, new, today)
     elif old.kind in ("item", "paragraph"):
         peers = [lesson for lesson in home.lessons if lesson.file == old.file]
@@ -110,7 +113,9 @@ def _named(home: Home, file: str) -> str:
     if len(found) == 1:
         return next(n for n, layout in home.layouts.items() if layout is home.layouts[found[0]])
     is_inside = not leaves_home(file) and ".." not in file.split("/")
-    if found or not (is_inside and file.endswith(".md") and (home.root / file).parent.is_dir()):
+    is_usual = kinds.marks_a_repository(file) and not Path(file).exists()
+    has_place = is_usual or (home.root / file).parent.is_dir()
+    if found or not (is_inside and has_place and file.endswith(".md")):
         raise InputError(
             f"{file} is not one file of this home: {', '.join(list(home.layouts)[:8])}"
         )

@@ -13,7 +13,7 @@ _FORBIDDING = re.compile(
     re.IGNORECASE,
 )
 _NEGATION = re.compile(r"\b(?:never|not?|avoid\w*|forbid\w*|prohibit\w*|ban\w*)\b|n['’]t\b", re.I)
-_ADVICE = re.compile(r"\b(?:instead|always|do|good|right|correct|better|prefer|fix|use)\b", re.I)
+_ADVICE = re.compile(r"\b(?:instead|always|good|correct|better|prefer|fix)\b|\bdo\W*$", re.I)
 
 
 def ends_in_colon(text: str) -> bool:

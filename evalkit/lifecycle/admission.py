@@ -1,5 +1,6 @@
 """The gate that a new lesson passes on its way into a home. Nothing here writes."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import date
@@ -24,6 +25,7 @@ from evalkit.lifecycle.rules import Rules
 from evalkit.lifecycle.scope import OtherClient, trespass
 
 MAX_LESSON_CHARACTERS = 20_000
+_CHILD = re.compile(r"\n\s+[-*+] (?!\W*test\b)", re.IGNORECASE)
 _CHOICE = "with --replace {}, or keep both with --distinct"
 
 
@@ -78,7 +80,8 @@ class Gate:
             if relation.kind == "conflict":
                 continue
             if other.status == "hypothesis" and not hypothesis:
-                leaving += {self.home.by_id[other.id]} - set(leaving)
+                if not _CHILD.search(other.text):  # which could be a hypothesis of its own
+                    leaving += {self.home.by_id[other.id]} - set(leaving)
             elif why := _why_not_a_sighting(other, relation, wording, bool(replaces)):
                 return self._refuse(why, other)
             else:

@@ -4,6 +4,7 @@ import re
 from dataclasses import dataclass
 from itertools import takewhile
 
+from evalkit.homes.titles import forbids
 from evalkit.homes.wording import STOP_WORDS, words
 from evalkit.lifecycle import vocabulary as known
 
@@ -36,12 +37,15 @@ class Claim:
         denied: set[str] = set()
         pivot, governed = "", frozenset[str]()
         text = _ONE_UNIT.sub("1", _LETTER_NAME.sub("Alpha", wording[:_READ]))
+        opening, colon, _ = text.partition(":")
+        lists_bans = bool(colon) and forbids(opening)
         for clause in _CLAUSE_END.split(text):
             said = words(clause)
             if not pivot and (pivot := next(filter(known.PIVOTS.__contains__, said), "")):
                 rest = takewhile("to".__ne__, said[said.index(pivot) + 1 :])
                 governed = frozenset(filter(None, map(_term, rest)))
-            banned = not known.BANS.isdisjoint(said) or bool(_UNSPACED_NEGATION.search(clause))
+            banned = lists_bans or not known.BANS.isdisjoint(said)
+            banned |= bool(_UNSPACED_NEGATION.search(clause))
             # "Never X without Y" rules out neither X nor Y.
             conditional = not known.CONDITIONS.isdisjoint(said) and _negates_first(said)
             negative, before = banned, "is" if cues else ""

@@ -8,10 +8,11 @@ from dataclasses import replace
 from itertools import accumulate, groupby, product
 from typing import Literal, NamedTuple
 
-from evalkit.homes.links import without_fences
+from evalkit.homes.blocks import front_matter_end
+from evalkit.homes.kinds import is_gtm
 from evalkit.homes.memory import Lesson
 from evalkit.homes.notation import plain_wording
-from evalkit.homes.wording import similarity, words
+from evalkit.homes.titles import ends_in_colon
 from evalkit.lifecycle.claims import Claim
 from evalkit.lifecycle.vocabulary import RIVALS, UNITS, VALUE_CUES
 
@@ -19,7 +20,7 @@ _SEARCHED = 1200  # index entries read for one lesson, which keeps the whole sea
 _COMPARED = 8
 _SERIES = 4  # this many lessons that differ only in a value are a list, not a dispute
 _SAME = 0.85  # the closeness below which a repeat's own terms matter
-_BETWEEN_PARTS = re.compile(r"\n(?=\s*(?:\n|[-*#]|\d+\. ))|(?<=[.!?:])\n| [—–-] test:")
+_END_OF_POINT = re.compile(r"\n(?=\s*(?:\n|[-*#`]|\d+\. ))| [—–-] test:")
 _SYMBOLS = re.compile(r"[<>≤≥=+#&|^~]+|(?<!\S)--?\w+")
 
 
@@ -145,28 +146,31 @@ class Neighbours:
 
 
 def related_to(lessons: Sequence[Lesson], wording: str) -> list[tuple[Lesson, Relation]]:
-    """The closest first. A long lesson's other words would drown a cell or a line of it.
+    """The closest first. A long lesson's other words would drown its main point.
 
-    So those are compared too, and stand in the result as their lesson's `wording`.
+    So that is compared too, and stands in the result as its lesson's `wording`.
     """
     claim = Claim.of(wording)
-    near = (
-        replace(lesson, wording=part)
-        for lesson in lessons
-        for part in _parts(lesson)
-        if part == wording or (len(words(part)) > 2 and similarity(part, wording) > 0.4)
-    )
-    found = Neighbours(near).related(wording, claim)
+    points = (replace(x, wording=point) for x in lessons if (point := _main_point(x, wording)))
+    found = Neighbours(points).related(wording, claim)
     found = [pair for pair in found if pair[1].kind == "conflict" or pair[1].closeness >= _SAME]
     whole = Neighbours(lessons).related(wording, claim)
     return sorted([*whole, *found], key=lambda pair: -pair[1].closeness)
 
 
-def _parts(lesson: Lesson) -> list[str]:
+def _main_point(lesson: Lesson, sought: str) -> str | None:
+    """Its first cell or paragraph. Later ones may depend on that, as under "Never:"."""
     if lesson.kind == "row":
-        return lesson.wording.split(" | ")
-    parts = _BETWEEN_PARTS.split(without_fences(lesson.text))
-    return list(map(plain_wording, parts)) if len(parts) > 1 and lesson.kind != "skill" else []
+        return lesson.wording.partition(" | ")[0] if is_gtm(lesson.file) else None
+    lines = lesson.text.splitlines(keepends=True)
+    is_long = lesson.kind in ("section", "file")
+    if is_long and sought in lesson.wording and sought in map(plain_wording, lines):
+        return sought
+    if lesson.kind not in ("item", "file"):
+        return None
+    body = "".join(lines[front_matter_end(lines) :]).strip()
+    first = _END_OF_POINT.split(body, maxsplit=1)[0]
+    return None if first == lesson.text or ends_in_colon(first) else plain_wording(first)
 
 
 def related_pairs(lessons: Iterable[Lesson]) -> Iterator[tuple[Lesson, Lesson, Relation]]:

@@ -55,7 +55,12 @@ def _is_back(home: Home, entry: Entry) -> bool:
     retired = [change for change in entry.changes if change.action == "retire"]
     added = {change.id for change in entry.changes if change.action == "add"}
     back = [change.id in home.by_id and not change.has_copy for change in retired]
-    return bool(back) and all(back) and added.isdisjoint(home.by_id)
+    pieces = ((x.file, text) for x in entry.inverse for hunk in x.hunks for text in hunk.old)
+    whole = (
+        text.strip().encode(errors="surrogateescape") in home.files.get(file, b"")
+        for file, text in pieces
+    )
+    return bool(back) and all(back) and added.isdisjoint(home.by_id) and all(whole)
 
 
 def _check(home: Home, restored: Home, entry: Entry) -> None:

@@ -61,8 +61,13 @@ class Context:
         """Another client's home, if that is where the user stands."""
         clients = self.config.rules.clients.values() if self.has_config else ()
         places = filter(None, (client.place(self.root) for client in clients))
-        nearest = max(filter(self._start.is_relative_to, places), default=None)
-        return None if nearest in (self.root, self.home_path.resolve()) else nearest
+        inside = (x for x in places if self._start.is_relative_to(x) and x != self.root)
+        nearest = max(inside, default=None)
+        return None if nearest and self.home_path.resolve().is_relative_to(nearest) else nearest
+
+    def require_own_home(self) -> None:
+        if other := self.visited_home:
+            raise InputError("this is another client's home; work from the project's folder", other)
 
     @property
     def results(self) -> Path:

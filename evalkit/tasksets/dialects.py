@@ -39,10 +39,12 @@ except SystemExit:
     sys.exit("the reply exited before the tests ended")
 END_OF_CHECK"""
 
-_LABEL = r"(?i:answer(?: is)?)(?:\W|\\boxed|\\text){0,8}"
-_ALONE = r"\A\W{0,6}(?=.(?:[.)].*|\W{0,6})\Z)"
-# Not the start of a word or a sentence, nor one of several, nor taken back later.
-_IS_FINAL = rf"(?! ?\w| ?[,/&] ?[A-Z]\b)(?![\s\S]*{_LABEL}[A-Z](?! ?\w))"
+_ENDS_WITH = r"(?:\A|(?i:answer(?: is)?))\W{0,6}LETTER(?:[.)].*|\W{0,6})\Z"
+# As the prompt asks for it, though boxed or explained, and with no other answer after it.
+_EXPLAINED = (
+    r"(?i:answer)\**:(?:\W|\\boxed|\\text){0,8}LETTER(?=\W{0,3}(?:\n|\Z)| [(–-])"
+    r"(?![\s\S]*?(?i:answer\**(?::| is)))"
+)
 
 
 def human_eval(cells: dict[str, Any]) -> dict[str, Any]:
@@ -87,7 +89,7 @@ def inspect_sample(fields: dict[str, Any], flat: bool) -> dict[str, Any]:
     return fields | {
         "prompt": f"{text_of('prompt', fields['prompt'])}\n\n{options}\n\n{ask}",
         "grader": "regex",
-        "expected": [f"(?:{_ALONE}|{_LABEL})[{letters}]{_IS_FINAL}"],
+        "expected": [f"{_ENDS_WITH}|{_EXPLAINED}".replace("LETTER", f"[{letters}]")],
     }
 
 

@@ -66,7 +66,7 @@ class Suite:
                 raise ValueError(f"unsupported setting {key!r}")
         variables = _mapping(self._default, "vars") | _mapping(test, "vars")
         for name in variables.keys() & {"prefix", "suffix"}:  # as a CSV's __prefix arrives
-            if name not in (self._template or ""):
+            if self._template and name not in self._template:
                 raise ValueError(f"unsupported setting {name!r}; make it a part of the prompt")
         values = [
             v if isinstance(v, list) and v and isinstance(v[0], str) else [v]

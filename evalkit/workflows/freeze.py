@@ -169,7 +169,7 @@ def _with_reserve(
     held_out = Counter(task.split for task in split if task.split != "dev" and not task.probe)
     if fraction and last and not any(task.split == "reserve" for task in earlier):
         notes.append(f"This reserve is not unseen if {last.name} has been scored or pruned on.")
-    elif fraction and held_out["reserve"] < 0.75 * fraction * held_out.total():
+    elif fraction and earlier and held_out["reserve"] < 0.75 * fraction * held_out.total():
         notes.append(
             "The reserve is smaller than asked: it takes whole groups, and none scored on."
         )

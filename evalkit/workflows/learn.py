@@ -75,6 +75,7 @@ def learn(
     """
     if limit < 0:
         raise InputError("the limit cannot be negative")
+    project.require_own_home()
     study, upkeep = Study(project), Upkeep(project)
     tasks = _dev_tasks(study.frozen.tasks)
     if not tasks:

@@ -107,8 +107,7 @@ def prune(
     """
     if bool(ids) != bool(reason):
         raise InputError("To retire by hand, give both the lesson's id and --reason.")
-    if other := project.visited_home:
-        raise InputError("this is another client's home; prune from the project's folder", other)
+    project.require_own_home()
     home = project.load_home()
     ledger, used = read_ledger(home), retrievals(project)
     scored = Scored() if ids else current_scores(project)

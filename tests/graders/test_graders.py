@@ -276,6 +276,8 @@ class ScriptedJudge(Agent):
         ("It is brief.\nVERDICT: PASS", True),
         ("Too long. **Verdict:** fail.", False),
         ("PASS", True),
+        ("Verdict: pass on tone, but no greeting. VERDICT: FAIL", False),
+        ("Verdict: PASS for point 1\nPoint 2 is missed.\nOverall: FAIL", None),
         ("VERDICT: FAIL (no code, so it cannot pass)", False),
         ("VERDICT: PASS\nI hope that helps.", True),
         ("VERDICT: PASS or FAIL is hard to say", None),

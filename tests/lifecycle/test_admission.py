@@ -149,16 +149,23 @@ Integration tests must hit a real database.
         ("New leaders are a second trigger.", "added"),
     ],
 )
-def test_a_cell_or_a_line_of_a_long_lesson_is_compared_too(tmp_path, text, outcome):
+def test_the_main_point_of_a_long_lesson_is_compared_too(tmp_path, text, outcome):
     write(tmp_path, {"PROOF.md": PROOF, "mocks.md": TOPIC})
     assert add(Context(tmp_path), text, incident="a", file="PROOF.md").outcome == outcome
     assert len(load_home(tmp_path).lessons) == 3
 
 
-def test_a_replaced_proof_keeps_its_id_and_caveat(tmp_path):
+@pytest.mark.parametrize("above", ["- Never do these:", "## Open hypotheses\n- Ideas"])
+def test_a_child_item_is_not_taken_for_its_whole_lesson(tmp_path, above):
+    before = f"{above}\n  - Commit to the main branch\n  - Offer a discount\n"
+    outcome, after = added_to(tmp_path, before, "Commit to the main branch")
+    assert outcome != "reinforced" and before in after
+
+
+def test_a_replaced_proof_keeps_its_id_and_nothing_that_vouched_for_the_old_one(tmp_path):
     project = Context(write(tmp_path, {"PROOF.md": PROOF}))
     add(project, "Reports take a month", incident="pilot", replaces="P-001")
-    row = "| P-001 | Reports take a month | pilot | internal | Their own estimate |"
+    row = "| P-001 | Reports take a month | pilot |  |  |"
     assert (tmp_path / "PROOF.md").read_text().splitlines()[2] == row
     assert len(history(project, "P-001").entries[0].changes) == 2
 
@@ -192,6 +199,7 @@ def test_inside_a_clients_home_that_home_is_meant(tmp_path):
     add(Context(tmp_path / "globex"), NEW, incident="a")
     assert [NEW in (tmp_path / name).read_text() for name in homes] == [False, True]
     assert cli(tmp_path / "globex", "prune", "ICP.md:1", "--reason", "x", "--apply").code == 2
+    assert "another client" in cli(tmp_path / "globex", "learn").err
     with pytest.raises(EvalkitError, match="not one file of this home"):
         add(Context(tmp_path), "Barges float.", incident="a", file="globex/ICP.md")
 

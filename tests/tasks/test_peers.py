@@ -66,7 +66,14 @@ def test_inspect_messages_and_choices(tmp_path):
     assert "A) whale\nB) ant" in second.prompt
     good = ["A", "A) whale", "Not B.\nANSWER: **A**", "ANSWER: A (whale)", "ANSWER: A - whale"]
     good += [r"ANSWER: $\boxed{A}$", "ANSWER: A\n\nWhales are large.", "Answer: B? No. Answer: A"]
-    bad = ["A tiny ant.\nANSWER: B", "A guess: B", "", "ANSWER: A, B", "Answer: A. No, answer: B"]
+    bad = [
+        "A tiny ant.\nANSWER: B",
+        "A guess: B",
+        "",
+        "ANSWER: A, or B",
+        "Answer: A\nNo, answer: B",
+    ]
+    bad += ["If the answer is A, it fails. So B.", "The answer is A. No.\n\nFinal answer: Option B"]
     assert passing(tmp_path, second, *good, *bad, "The answer is A tiny ant") == good
 
 
