@@ -25,6 +25,7 @@ _OUT_OF_CREDIT = re.compile(
 _OVERFLOW = re.compile(
     r"context.(length|size|window)|prompt is too long|too many tokens|input token count", re.I
 )
+_FLAGGED = re.compile(r"moderation|flagged|content.(policy|filter)|guardrail", re.I)
 _RETRY_DELAY = re.compile(r'"retryDelay":\s*"(\d+(\.\d+)?)s"')  # Gemini sends no Retry-After
 
 
@@ -90,6 +91,7 @@ class HttpAgent(Agent):
         response, raw = await self._post(body | self.settings.options)
         if response.status != 200:
             return self._refusal(response.status, response, raw)
+        answer: Any = None
         try:
             answer = json.loads(raw)
             if status := _status_within(answer):
@@ -97,7 +99,9 @@ class HttpAgent(Agent):
             output, stop = self.read(answer)
         except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
             text = raw.decode(errors="replace")
-            raise Outage(f"unreadable reply: {text}", maybe_billed=True) from None
+            cost, _ = self._cost(self._usage(answer), None)
+            problem = f"unreadable reply: {text}"
+            raise Outage(problem, cost=cost or 0.0, maybe_billed=cost is None) from None
         self._has_answered = True
         model = str(answer.get("model") or self.settings.model)
         usage = self._usage(answer)
@@ -134,7 +138,7 @@ class HttpAgent(Agent):
         message = f"HTTP {status}: {text}"
         if status == 402 or _OUT_OF_CREDIT.search(text):
             raise AgentUnavailable(f"The account's quota or credit is used up. {message}")
-        if status in (401, 403):
+        if status == 401 or (status == 403 and not (self._has_answered or _FLAGGED.search(text))):
             hint = f"Check {self._key_env}." if self._key_env else "Set `api_key_env`."
             raise AgentUnavailable(f"{self.url} refused the API key. {hint} {message}")
         if status in (404, 405) or 300 <= status < 400:

@@ -34,7 +34,13 @@ class Relations:
         spare: set[int] = set()
         for j in sorted(
             np.flatnonzero(helps & (thrift < 20)).tolist(),
-            key=lambda j: (lessons[j].pinned, len(self.moved[j]), -lessons[j].tokens, -j),
+            key=lambda j: (
+                lessons[j].pinned,
+                lessons[j].in_force,
+                len(self.moved[j]),
+                -lessons[j].tokens,
+                -j,
+            ),
         ):
             leaving = spare | {j}
             if self.moved[j] and all(all(self._stand_ins(k, leaving)) for k in leaving):

@@ -11,6 +11,7 @@ class LessonSpec:
     token_cost: float = 0.0  # dollars that its own tokens add to a trial; 0 without a price
     pinned: bool = False
     loaded: bool = True
+    in_force: bool = True  # neither marked as retired nor a hypothesis
 
 
 @dataclass(frozen=True)

@@ -70,6 +70,8 @@ def _stands_alone(text: str, start: int, end: int) -> bool:
     before, phrase, after = text[max(0, start - 2) : start], text[start:end], text[end : end + 2]
     if _runs_on(phrase[0], before[::-1]) or _runs_on(phrase[-1], after):
         return False
+    if after == "'t" and phrase.endswith("n"):
+        return False  # can is not in can't
     if len(phrase) == 1 and phrase.isalpha():
         return not after.startswith(("++", "#"))  # C is not in C++
     if phrase.rpartition(" ")[2].startswith("--") and after[:1] == "-" and _in_word(after[1:]):

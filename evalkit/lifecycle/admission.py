@@ -112,6 +112,8 @@ class Gate:
             retired = [*(change.text for change in past), *(lesson.text for lesson in leaving)]
             after = with_files(base, mirrored(base, files_with(base, new, self.today, retired)))
         lesson = _the_new_lesson(base, after)
+        if new.incident and lesson.status not in (None, "provisional"):
+            return self._refuse(f"with that section or incident it would read as {lesson.status}")
         active = [x for x in base.lessons if x.file == lesson.file and is_active(x)]
         before = sum(x.file == lesson.file and is_active(x) for x in self.home.lessons)
         cap = self.rules.cap(lesson)

@@ -20,6 +20,7 @@ from evalkit.attribution.specs import LessonSpec, TaskSpec
 from evalkit.errors import InputError
 from evalkit.files import digest, write_atomically
 from evalkit.homes.copies import as_called_now, copy_ids
+from evalkit.lifecycle.ageing import is_active
 from evalkit.plans.probes import read_probes
 from evalkit.plans.scores import Scored
 from evalkit.plans.study import Study
@@ -155,6 +156,7 @@ class Evidence:
                 lesson.tokens * (self.tariff.input or 0.0),
                 lesson.pinned,
                 lesson.id in study.loaded,
+                is_active(lesson),
             )
             for lesson in study.home.lessons
         ]

@@ -8,7 +8,7 @@ from evalkit.agents.protocol import Usage
 from evalkit.display import Block, Result, count, dollars
 from evalkit.plans.refresh import new_price, stale_replies
 from evalkit.plans.study import Study
-from evalkit.store.trials import mean_cost_at
+from evalkit.store.trials import judgement_cost, mean_cost_at
 from evalkit.tasksets.task import Task
 
 _A_JUDGEMENT = Usage(input=500, output=150)
@@ -42,7 +42,7 @@ class Forecast(Result):
         if change := new_price(study):
             each = mean_cost_at(study.store, series, change.rates)
             basis = "the tokens of earlier trials"
-        if each is None:
+        if each is None or each < (study.guess_cost(characters, output=0) or 0.0) / 2:
             each, basis = study.guess_cost(characters), "the length of the prompts"
             each = None if each is None else each + _judging(study)
         if each is None:
@@ -56,14 +56,18 @@ class Forecast(Result):
     ) -> "Forecast":
         """With the judgements that `Session.regrade` would buy."""
         stale = stale_replies(study, tasks, lineups)
-        return replace(self, judgements=sum(reply.task.judged for reply in stale))
+        judgements = sum(reply.task.judged for reply in stale)
+        if not judgements or self.cost is None:
+            return replace(self, judgements=judgements)
+        cost = self.cost + judgements * judgement_cost(study.store, study.series())
+        return replace(self, judgements=judgements, cost=cost)
 
     def blocks(self) -> Iterator[Block]:
         buying = f"Would buy {'up to ' if self.at_most else ''}{count(self.trials, 'trial')}"
         yield buying + (f" and reuse {self.reused:,}." if self.reused else ".")
         if self.cost is None:
             yield "Their cost is unknown until a priced trial has run. `evalkit doctor` runs a few."
-        elif self.trials:
+        elif self.trials or self.judgements:
             yield f"About {dollars(self.cost)}, going by {self.basis}."
         if self.judgements:
             yield f"It would also pay the judge to grade {count(self.judgements, 'trial')} again."

@@ -68,6 +68,7 @@ async def regrade(
     worker, waiting = study.worker, deque(replies)
     # A judgement may cost a small part of a trial, so it is reserved for by its own record.
     judging = Budget(None if budget.limit is None else max(0.0, budget.remaining))
+    judging.guess = trials.judgement_cost(study.store, study.series())
 
     async def grade_again(trial: str, task: Task, output: str) -> None:
         grade = await worker.grading.grade(task, output)

@@ -73,13 +73,17 @@ class Session:
             stack.push(self._sync)
             self._stored = trials.stored_ids(study.store, "snapshots", "tasks")
             refresh.reprice(study)
-            series = study.series()
-            self.budget.dearest, self.budget.seen = series.top_cost or 0.0, series.priced
-            if study.config.judge and series.trials and not self.budget.judge_is_priced:
-                paid = trials.mean_judge_cost(study.store, series.agent)
-                self.budget.judge_is_priced = bool(paid) or None
+            self._recall_costs()
             self._stack = stack.pop_all()
         return self
+
+    def _recall_costs(self) -> None:
+        store, series, budget = self.study.store, self.study.series(), self.budget
+        budget.dearest, budget.seen = series.top_cost or 0.0, series.priced
+        if series.trials and budget.limit is not None:
+            budget.dear = trials.dear_tasks(store, series)
+        if self.study.config.judge and not budget.judge_is_priced:
+            budget.judge_is_priced = bool(trials.judgement_cost(store, series)) or None
 
     def __exit__(self, failure: type[BaseException] | None, *details: Any) -> None:
         if failure and self._replies:

@@ -1,7 +1,8 @@
 """A limit on spending that counts the trials still in flight."""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 
 from evalkit.agents.protocol import GRADED
 from evalkit.errors import InputError
@@ -19,7 +20,9 @@ class Budget:
     trials_left: float = math.inf
     dearest: float = 0.0  # the highest cost of a trial in this call, or near it in earlier ones
     seen: int = 0  # how many known costs that is the highest of
-    guess: float = 0.0  # the least that a trial could cost, until one is known
+    guess: float = 0.0  # the least that a trial could cost, until this call knows better
+    dear: Mapping[str, float] = field(default_factory=dict)  # tasks known to cost more, by hash
+    held: float = 0.0  # for those of them in flight
     known: float = 0.0
     unpriced: int = 0  # trials
     cut_short: int = 0  # those of them that never replied, as at a timeout
@@ -39,12 +42,13 @@ class Budget:
     @property
     def reserve(self) -> float:
         """What is set aside for one trial: more than the dearest, while few have been seen."""
-        return self.dearest * (1 + 1 / self.seen) if self.seen else self.guess
+        learnt = self.dearest * (1 + 1 / self.seen) if self.seen else 0.0
+        return learnt if self.priced > 1 else max(learnt, self.guess)  # the home may have grown
 
     @property
     def remaining(self) -> float:
         limit = math.inf if self.limit is None else self.limit
-        return limit - self.known - (self.unpriced + self.lost) * self.reserve
+        return limit - self.known - self.held - (self.unpriced + self.lost) * self.reserve
 
     def allows(self, trials: int, in_flight: int = 0) -> bool:
         if trials + in_flight > self.trials_left:
@@ -67,8 +71,8 @@ class Budget:
             needed *= _CAUTION_EARLY if 2 * needed > ended else _CAUTION_LATER
         return self.covers(needed)
 
-    def covers(self, trials: int) -> bool:
-        return self.remaining > 0 and trials * self.reserve <= self.remaining + 1e-12
+    def covers(self, trials: int, more: float = 0.0) -> bool:
+        return self.remaining > 0 and trials * self.reserve + more <= self.remaining + 1e-12
 
     def charge_for(self, outcome: Outcome) -> None:
         self.lost += outcome.maybe_billed or 0

@@ -56,11 +56,15 @@ class Dispatcher:
         return finished
 
     async def _launch(self, blocks: Iterable[Sequence[Order]]) -> bool:
+        finished = True
         for block in blocks:
             while not self._failure and not self._budget.allows(len(block), len(self._flying)):
                 if not self._flying:
                     return False
                 await self._landing()
+            if not await self._affords(block):
+                finished = False
+                continue
             for order in block:
                 while len(self._flying) >= self._concurrency:
                     await self._landing()
@@ -69,12 +73,26 @@ class Dispatcher:
                 flight = asyncio.create_task(self._fly(order))
                 flight.add_done_callback(self._land)
                 self._flying.add(flight)
+                self._budget.held += self._known_cost(order)
+        return finished
+
+    async def _affords(self, block: Sequence[Order]) -> bool:
+        """A task that is known to be far dearer than the rest needs room of its own."""
+        cost = sum(map(self._known_cost, block))
+        while cost and not self._budget.covers(len(self._flying), cost):
+            if not self._flying:
+                return False
+            await self._landing()
         return True
+
+    def _known_cost(self, order: Order) -> float:
+        return self._budget.dear.get(order.task.hash, 0.0)
 
     async def _fly(self, order: Order) -> None:
         try:
             outcome = await self._perform(order)
             self._budget.trials_left -= 1
+            self._budget.held -= self._known_cost(order)
             self._record(order, outcome)
             if outcome.fatal:
                 raise AgentUnavailable(outcome.error)

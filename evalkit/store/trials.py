@@ -193,6 +193,19 @@ def stored_ids(store: Store, *tables: str) -> set[str]:
     return {row[0] for row in store.rows(query)} if store.exists else set()
 
 
+def judgement_cost(store: Store, series: Series) -> float:
+    """What the judge has cost where it was paid, on average."""
+    query = "SELECT avg(grader_cost) FROM tries WHERE agent = ? AND grader_cost > 0"
+    return (series.trials and store.rows(query, [series.agent])[0][0]) or 0.0
+
+
+def dear_tasks(store: Store, series: Series) -> dict[str, float]:
+    """The mean cost of each task on which that is above `top_cost`, by the task's hash."""
+    query = """SELECT task_hash, avg(cost + grader_cost) AS mean FROM tries
+        WHERE agent = ? AND coalesce(model = ?, true) GROUP BY 1 HAVING mean > 1.001 * ?"""
+    return dict(store.rows(query, [series.agent, series.model, series.top_cost]))
+
+
 def mean_judge_cost(store: Store, agent: str) -> float:
     query = "SELECT avg(grader_cost) FROM tries WHERE agent = ? AND lineup IS NOT NULL"
     return store.rows(query, [agent])[0][0] or 0.0

@@ -66,6 +66,7 @@ class Lessons(Result):
         if self.stale:
             why = "their agent, model, task or grader has changed"
             yield Line(f"{count(self.stale, 'stored trial')} no longer count: {why}.", "yellow")
+            yield "After a change of grader, `evalkit ablate --trials 0` grades them again."
         yield from (Line(note, "yellow") for note in self.notes)
 
     def _plain_table(self) -> Table:

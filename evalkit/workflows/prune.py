@@ -110,6 +110,8 @@ def prune(
     project.require_own_home()
     home = project.load_home()
     ledger, used = read_ledger(home), retrievals(project)
+    if apply and not (ids or dry_run):
+        _regrade_for_free(project)
     scored = Scored() if ids else current_scores(project)
     study = Study(project) if scored.scores else None
     if study:
@@ -163,6 +165,14 @@ def prune(
         result = _describe(home, proposal, rate)
         grounds = Grounds(incident=reason, trials=scored.trials)
     return replace(result, applied=True, entry=proposals.apply(home, proposal, grounds).id)
+
+
+def _regrade_for_free(project: Context) -> None:
+    """What is written must rest on all the evidence, though a grader has changed."""
+    if current_scores(project).stale:
+        study = Study(project)
+        with Session(study, "check") as session:
+            session.regrade([task for task in study.tasks if not task.judged])
 
 
 def _with_probes(proposal: Proposal, home: Home, scored: Scored) -> Proposal:

@@ -72,6 +72,7 @@ def grade(grading, output, *expected, **fields):
             ["**Answer:** After 3 days she has **18** eggs.", "Answer: 18, or **3** a day"],
             ["**Answer:** After 18 days she has **3** eggs."],
         ),
+        ("includes", "can", ["You can."], ["You can’t."]),
         ("includes", "million", ["2 million"], ["millionaire"]),
         ("includes", "New York", ["NEW\n york!", "_new york_"], ["New Yorker", "new york_id"]),
         ("includes", "don't", ["Don’t"], ["dont"]),

@@ -64,6 +64,11 @@ def test_a_lesson_that_says_something_else_is_not_counted_as_a_repeat(tmp_path, 
     assert added_to(tmp_path, before, text) == ("refused", before)
 
 
+@pytest.mark.parametrize("options", [{"incident": "validated"}, {"section": "Retired"}])
+def test_a_lesson_cannot_enter_as_anything_but_provisional(gtm, options):
+    assert add(gtm, NEW, **{"incident": "a call"} | options).outcome == "refused"
+
+
 def test_a_lead_in_is_part_of_what_a_lesson_says(tmp_path):
     before = "## Don'ts\n- Force-push to main\n"
     assert added_to(tmp_path, before, "Never force-push to main") == ("reinforced", before)

@@ -85,6 +85,20 @@ def test_evidence_adds_up_and_does_not_depend_on_the_cache(tmp_path, monkeypatch
         assert replayed.scores[name].success.estimate == pytest.approx(score.success.estimate)
 
 
+def test_of_two_twins_the_one_in_force_is_kept(tmp_path):
+    project = make_project(tmp_path, lessons=[f"~~{FACTS[0]}~~", TWIN, *FACTS[1:]])
+    ablate(project)
+    assert [change.text for change in prune(project).retire] == [f"- ~~{FACTS[0]}~~"]
+
+
+def test_a_prune_regrades_before_it_decides(tmp_path):
+    ablate(make_project(tmp_path, lessons=HOME, tasks=TASKS))
+    exact = [replace(task, grader="exact") for task in TASKS]
+    project = make_project(tmp_path, lessons=HOME, tasks=exact, name="v2")
+    assert "ablate --trials 0" in str(lessons(project))
+    assert prune(project, apply=True).retire
+
+
 def test_nothing_is_retired_while_a_pin_has_come_loose(tmp_path):
     project = make_project(tmp_path, lessons=HOME, tasks=TASKS)
     ablate(project)

@@ -223,6 +223,38 @@ def test_a_token_among_the_options_is_known_for_one():
     assert "search_service_1" in stored and "t-01" not in stored
 
 
+def test_a_home_that_has_grown_is_not_budgeted_by_its_past(tmp_path, server):
+    run(served(tmp_path, server))
+    project, billed = served(tmp_path, server, lessons=["Be brief. " * 20_000]), server.bill
+    forecast = run(project, dry_run=True)
+    assert run(project, budget=0.1).spent == server.bill - billed == 0
+    assert forecast.cost == pytest.approx(run(project).spent, rel=0.2)
+
+
+def test_a_task_known_to_be_dear_waits_for_a_budget_with_room(tmp_path):
+    source = "def solve(r): return {'output': '', 'cost': 1 if r.task_id == 'easel-0' else 0.001}"
+    project = make_project(tmp_path, source=source, tasks=lookup_tasks(25))
+    run(project)
+    result = run(project, repeats=2, budget=0.5)
+    assert (result.trials, result.spent) == (798, pytest.approx(0.398))
+    assert "The budget ended first" in str(result)
+
+
+def test_a_prompt_that_moderation_refuses_is_missing_data(tmp_path, server):
+    def flag(number, handler, reply):
+        is_flagged = "Visitor 0 asks: where is the anvil" in str(server.bodies[number - 1])
+        return is_flagged and handler.answer(403, {"error": "flagged by moderation"})
+
+    server.fault = flag
+    project = served(tmp_path, server)
+    assert [(x.verdict, x.errors) for x in (run(project), run(project))] == [("helps", 2)] * 2
+
+
+def test_an_unreadable_reply_is_charged_by_its_usage(tmp_path, server):
+    server.fault = lambda number, handler, reply: number == 3 and reply.update(choices=[])
+    assert run(served(tmp_path, server)).spent == pytest.approx(server.bill)
+
+
 def test_the_providers_key_is_not_sent_to_another_server(tmp_path, server, monkeypatch):
     monkeypatch.setenv("OPENAI_API_KEY", "dummy-0123456789")
     run(served(tmp_path, server, tasks=lookup_tasks(1)))
