@@ -39,6 +39,7 @@ class HttpAgent(Agent):
         base = (self.settings.base_url or self.default_url).rstrip("/")
         self.url = self.endpoint(base)
         self.is_official = urlsplit(base).hostname == urlsplit(self.default_url).hostname
+        self._is_local = urlsplit(base).hostname in ("localhost", "127.0.0.1", "::1")
         # The provider's own key goes to another server only when the config names it.
         self._key_env = self.settings.api_key_env or (self.is_official and self.default_key_env)
         self.key = os.environ.get(self._key_env, "").strip() if self._key_env else ""
@@ -74,7 +75,7 @@ class HttpAgent(Agent):
         proxy = None if proxy_bypass(target.netloc) else getproxies().get(target.scheme)
         self._session = aiohttp.ClientSession(
             headers=self.headers(),
-            proxy=None if target.hostname in ("localhost", "127.0.0.1", "::1") else proxy,
+            proxy=None if self._is_local else proxy,
             connector=aiohttp.TCPConnector(limit=0),
             cookie_jar=aiohttp.DummyCookieJar(),
             timeout=aiohttp.ClientTimeout(total=self.settings.timeout, sock_connect=8),
@@ -109,7 +110,8 @@ class HttpAgent(Agent):
 
     def _cost(self, usage: Usage | None, model: str | None) -> tuple[float | None, str | None]:
         """At this server's listed price, or else at the price of the model's maker."""
-        for name, provider in product((model, self.settings.model), (self.url, None)):
+        providers = [None] if self._is_local else [self.url, None]
+        for name, provider in product((model, self.settings.model), providers):
             if (priced := self._pricing.cost(usage, name, provider))[1]:
                 break
         return priced
