@@ -154,6 +154,7 @@ def diff_lines(diff: str) -> list[Line]:
 def _for_terminal(block: Block) -> Any:
     import rich.box
     import rich.table
+    from rich.cells import cell_len
     from rich.text import Text
 
     if isinstance(block, str):
@@ -161,11 +162,15 @@ def _for_terminal(block: Block) -> Any:
     if isinstance(block, Line):
         return Text(printable(block.text), style=block.style)
     table = rich.table.Table(box=rich.box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
-    for name in block.columns:
+    rows = [list(map(_for_terminal, row)) for row in (block.columns, *block.rows)]
+    for name, cells in zip(block.columns, zip(*rows, strict=True), strict=True):
         wraps = name in block.wide or not block.wide
-        table.add_column(_for_terminal(name), no_wrap=not wraps, overflow="fold")
-    for row in block.rows:
-        table.add_row(*map(_for_terminal, row))
+        # rich takes far longer to measure a column than this does.
+        lines = (line for cell in cells for line in cell.plain.splitlines())
+        width = None if wraps else max(map(cell_len, lines), default=1)
+        table.add_column(cells[0], no_wrap=not wraps, overflow="fold", width=width)
+    for row in rows[1:]:
+        table.add_row(*row)
     return table
 
 

@@ -15,6 +15,7 @@ from evalkit.files import digest, write_atomically
 from evalkit.plans.context import Context
 
 if TYPE_CHECKING:
+    from evalkit.homes.home import Home
     from evalkit.plans.study import Study
 
 
@@ -44,8 +45,11 @@ class Scored:
     opened: Mapping[str, tuple[int, int]] = field(default_factory=dict)  # skills: in k of n trials
 
 
-def current_scores(project: Context) -> Scored:
-    """Empty until `ablate` has run. It buys nothing, and needs no key."""
+def current_scores(project: Context, home: "Home | None" = None) -> Scored:
+    """Empty until `ablate` has run. It buys nothing, and needs no key.
+
+    `home` is the project's, if it has just been loaded.
+    """
     if not (project.has_config and project.store.exists):
         return Scored()
     if not (project.config.agent and project.config.set):
@@ -53,6 +57,8 @@ def current_scores(project: Context) -> Scored:
     from evalkit.plans.study import Study
 
     study = Study(project)
+    if home is not None:
+        study.home = home
     key = cache_key(study)
     with suppress(OSError, ValueError, LookupError, TypeError):
         held = json.loads((project.store.cache / "scores.json").read_bytes())[key]

@@ -119,7 +119,8 @@ def lessons(project: Context, home: str | Path | None = None) -> Lessons:
     """The lessons of the project's home, with their scores, or those of another `home`."""
     home = home or project.visited_home
     own = home is None or Path(home).resolve() == project.home_path.resolve()
-    return Lessons.of(project.load_home(home), current_scores(project) if own else Scored())
+    loaded = project.load_home(home)
+    return Lessons.of(loaded, current_scores(project, loaded) if own else Scored())
 
 
 def _place(lesson: Lesson) -> str:

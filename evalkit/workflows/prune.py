@@ -112,7 +112,7 @@ def prune(
     ledger, used = read_ledger(home), retrievals(project)
     if apply and not (ids or dry_run):
         _regrade_for_free(project)
-    scored = Scored() if ids else current_scores(project)
+    scored = Scored() if ids else current_scores(project, home)
     study = Study(project) if scored.scores else None
     if study:
         study.home = home
