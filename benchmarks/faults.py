@@ -81,7 +81,7 @@ def check_store(project, server, kills):
         return 0
     lines = [
         json.loads(line)
-        for path in (project.results / "journal").iterdir()
+        for path in project.results.glob("journal/*")
         for line in path.read_bytes().splitlines(keepends=True)
         if line.endswith(b"\n")
     ]
