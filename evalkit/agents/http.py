@@ -140,7 +140,7 @@ class HttpAgent(Agent):
         message = f"HTTP {status}: {text}"
         if status == 402 or _OUT_OF_CREDIT.search(text):
             raise AgentUnavailable(f"The account's quota or credit is used up. {message}")
-        if status == 401 or (status == 403 and not (self._has_answered or _FLAGGED.search(text))):
+        if status == 401 or (status == 403 and not _FLAGGED.search(text)):
             hint = f"Check {self._key_env}." if self._key_env else "Set `api_key_env`."
             raise AgentUnavailable(f"{self.url} refused the API key. {hint} {message}")
         if status in (404, 405) or 300 <= status < 400:

@@ -1,6 +1,7 @@
 """A batch of trials that were planned together."""
 
 from dataclasses import dataclass, replace
+from itertools import compress
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -23,6 +24,10 @@ class Round:
 
     def __len__(self) -> int:
         return len(self.tasks)
+
+    def where(self, kept: list[bool]) -> "Round":
+        tasks, draws = tuple(compress(self.tasks, kept)), (self.chances[kept], self.masks[kept])
+        return Round(self.lessons, tasks, *draws, self.success[kept], self.cost[kept])
 
     def selection(self, trial: int) -> list[str]:
         """The ids of the lessons that one trial includes."""

@@ -38,7 +38,7 @@ class Claim:
         pivot, governed = "", frozenset[str]()
         text = _ONE_UNIT.sub("1", _LETTER_NAME.sub("Alpha", wording[:_READ]))
         opening, colon, _ = text.partition(":")
-        lists_bans = bool(colon) and forbids(opening)
+        lists_bans = bool(colon) and opening.endswith(("these", "following")) and forbids(opening)
         for clause in _CLAUSE_END.split(text):
             said = words(clause)
             if not pivot and (pivot := next(filter(known.PIVOTS.__contains__, said), "")):

@@ -42,7 +42,7 @@ class Forecast(Result):
         if change := new_price(study):
             each = mean_cost_at(study.store, series, change.rates)
             basis = "the tokens of earlier trials"
-        if each is None or each < (study.guess_cost(characters, output=0) or 0.0) / 2:
+        if each is None or each < study.least_cost(characters):
             each, basis = study.guess_cost(characters), "the length of the prompts"
             each = None if each is None else each + _judging(study)
         if each is None:

@@ -157,7 +157,7 @@ class Pairs:
         lacking = self._lacking(stored, cells, begun)
         if not lacking:
             return
-        session.budget.guess = self.study.guess_cost(self._mean_size(cells), output=0) or 0.0
+        session.budget.guess = self.study.least_cost(self._mean_size(cells))
         with session.showing(label, lacking):
             for arm in self.arms:
                 if arm.home is not None:

@@ -110,6 +110,9 @@ class Session:
         notes = []
         if self.out_of_budget:
             notes.append("The budget ended first. Run again to carry on from here.")
+            dearest = max(self.budget.dear.values(), default=0.0)
+            if dearest > (self.budget.limit or 0) / 4:
+                notes.append(f"It needs room for a task that costs {dollars(dearest)} a trial.")
         if len(models := sorted(filter(None, self._replies))) > 1:
             notes.append(
                 f"The agent reported several models: {excerpt(', '.join(models))}. "

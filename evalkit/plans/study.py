@@ -1,5 +1,6 @@
 """One workflow's fixed view of a project: its config, home, tasks and agent. It spends nothing."""
 
+import math
 from collections.abc import Sequence
 from functools import cached_property
 
@@ -117,6 +118,15 @@ class Study:
 
     def price_of(self, usage: Usage, model: str | None = None) -> float | None:
         return Pricing(self.config.price).cost(usage, model or self.settings.model)[0]
+
+    def outgrows_history(self, characters: float) -> bool:
+        """Whether requests of this length make the cost of earlier trials no guide."""
+        series = self.series()
+        return not series.priced or characters / 4 > 2 * (series.mean_input or math.inf)
+
+    def least_cost(self, characters: float) -> float:
+        """What to set aside for a trial, where earlier ones do not tell."""
+        return (self.outgrows_history(characters) and self.guess_cost(characters, output=0)) or 0.0
 
     def guess_cost(self, characters: float, output: int = _GUESSED_OUTPUT_TOKENS) -> float | None:
         """A trial's cost before any has run. Only a single request to a model can be foreseen."""

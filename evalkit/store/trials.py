@@ -28,6 +28,7 @@ class Series:
     priced: int = 0  # how many of them have a known cost
     mean_cost: float | None = None
     top_cost: float | None = None  # the 99th percentile, so that one freak cannot block a budget
+    mean_input: float | None = None  # tokens
 
 
 class Slot(NamedTuple):
@@ -52,7 +53,7 @@ def series_of(store: Store, agent: str) -> Series:
     [row] = store.remembered(
         f"""WITH latest AS (SELECT arg_max(model, started_at) AS name FROM tries WHERE agent = $1)
         SELECT any_value(name), count(*), count(cost + grader_cost), avg(cost + grader_cost),
-            quantile_disc(cost + grader_cost, 0.99)
+            quantile_disc(cost + grader_cost, 0.99), avg(input_tokens)
         FROM tries, latest
         WHERE agent = $1 AND stop IS NOT NULL AND coalesce(model = name, true) AND {ON_A_TASK}""",
         agent,
@@ -200,9 +201,9 @@ def judgement_cost(store: Store, series: Series) -> float:
 
 
 def dear_tasks(store: Store, series: Series) -> dict[str, float]:
-    """The mean cost of each task on which that is above `top_cost`, by the task's hash."""
-    query = """SELECT task_hash, avg(cost + grader_cost) AS mean FROM tries
-        WHERE agent = ? AND coalesce(model = ?, true) GROUP BY 1 HAVING mean > 1.001 * ?"""
+    """The median cost of each task on which that is above `top_cost`, by the task's hash."""
+    query = """SELECT task_hash, quantile_disc(cost + grader_cost, 0.5) AS usual FROM tries
+        WHERE agent = ? AND coalesce(model = ?, true) GROUP BY 1 HAVING usual > 1.001 * ?"""
     return dict(store.rows(query, [series.agent, series.model, series.top_cost]))
 
 

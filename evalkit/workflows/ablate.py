@@ -53,7 +53,7 @@ def ablate(
         forecast = Forecast.of(study, likely, size, budget, reused=evidence.scored().trials)
         return forecast.regrading(study, study.tasks)
     with Session(study, "ablate", budget=budget, seed=seed) as session:
-        session.budget.guess = study.guess_cost(size, output=0) or 0.0
+        session.budget.guess = study.least_cost(size)
         session.regrade(study.tasks)
         if only is None:
             run_probes(session, limit // 4)
@@ -77,6 +77,7 @@ class _Ablation:
     def run(self, only: Collection[str] | None) -> Evidence:
         study, session = self._study, self._session
         evidence, whole = Evidence(study), None
+        hashes = {spec.key: task for spec, task in zip(evidence.tasks, self._tasks, strict=True)}
         with session.showing("Scoring lessons", self._limit if self._limit < 10**9 else None):
             if self._finish_last_round(evidence):
                 evidence = Evidence(study)
@@ -88,10 +89,11 @@ class _Ablation:
                 )
                 if not len(drawn):
                     break
-                if not session.budget.allows(1):
+                drawn = drawn.where([self._affords(hashes[key]) for key in drawn.tasks])
+                if not (len(drawn) and session.budget.allows(1)):
                     session.out_of_budget = True
                     break
-                row = self._record(drawn, evidence, int(rng.integers(2**30)))
+                row = self._record(drawn, hashes, int(rng.integers(2**30)))
                 outcomes = self._buy(row, drawn, range(len(drawn)))
                 models = {outcome.model for outcome in outcomes.values()} - {None}
                 # The first trials name the model and show how it is billed.
@@ -105,10 +107,14 @@ class _Ablation:
             evidence.save(whole)
         return Evidence(study) if session.bought else evidence
 
-    def _record(self, drawn: Round, evidence: Evidence, seed: int) -> dict[str, Any]:
+    def _affords(self, task_hash: str) -> bool:
+        """A task too dear for this budget must not hold up the others."""
+        budget = self._session.budget
+        return budget.dear.get(task_hash, 0.0) <= max(budget.remaining, 0.0)
+
+    def _record(self, drawn: Round, hashes: Mapping[str, str], seed: int) -> dict[str, Any]:
         """Journal the draws before any is launched, so that a crash cannot redraw them."""
         home = self._study.home
-        hashes = {spec.key: task for spec, task in zip(evidence.tasks, self._tasks, strict=True)}
         place = {lesson: column for column, lesson in enumerate(home.by_id)}
         columns = [place[lesson] for lesson in drawn.lessons]
         chances, masks = np.zeros((2, len(drawn), len(place)), np.uint8)
@@ -134,7 +140,7 @@ class _Ablation:
             done = {result["repeat"] for result in row["results"] if result["answered"]}
             tasks = row["task_hashes"]
             if row["snapshot"] == self._study.home.id and self._tasks.keys() >= set(tasks):
-                left = [place for place in range(len(tasks)) if place not in done]
+                left = [at for at, x in enumerate(tasks) if at not in done and self._affords(x)]
                 return bool(self._buy(row, evidence.decode(row), left))
         return False
 

@@ -142,7 +142,10 @@ def prune(
         size = len(home.render().text)
         return Forecast.of(study, 4 * len(study.tasks), size, budget).regrading(study, study.tasks)
     if not (apply and proposal.changes_something) or dry_run:
-        return replace(_describe(home, proposal, rate), notes=_next_step(proposal, scored, ids))
+        notes = _next_step(proposal, scored, ids)
+        if scored.stale and (dry_run or not apply):
+            notes += ("If a grader changed, --apply first grades again, and may then retire more.",)
+        return replace(_describe(home, proposal, rate), notes=notes)
     if study and proposal.retire:
         with Session(study, "check", budget=budget, trials=trials, seed=seed) as session:
             session.regrade(study.tasks)

@@ -7,6 +7,7 @@ import pytest
 from evalkit.agents.settings import AgentSettings
 from evalkit.errors import AgentUnavailable, EvalkitError
 from evalkit.runner.secrets import Scrubber, configured_keys
+from evalkit.workflows.ablate import ablate
 from evalkit.workflows.run import run
 from evalkit.workflows.sql import sql
 from tests.support import PYTHON_AGENT, SERVER_PRICE, cli, lookup_tasks, make_project
@@ -237,7 +238,27 @@ def test_a_task_known_to_be_dear_waits_for_a_budget_with_room(tmp_path):
     run(project)
     result = run(project, repeats=2, budget=0.5)
     assert (result.trials, result.spent) == (798, pytest.approx(0.398))
-    assert "The budget ended first" in str(result)
+    assert "a task that costs $1.00 a trial" in str(result)
+    assert [ablate(project, trials=60, budget=0.5).spent for _ in "ab"] == pytest.approx([0.06] * 2)
+
+
+def test_one_runaway_reply_does_not_mark_its_task_as_dear(tmp_path):
+    source = "costs = iter([1])\ndef solve(r): return {'output': '', 'cost': next(costs, 0.001)}"
+    project = make_project(tmp_path, source=source, tasks=lookup_tasks(8))
+    run(project)
+    assert run(project, repeats=2, budget=0.5).trials == 256
+
+
+def test_a_forecast_keeps_the_discount_of_a_cache(tmp_path, server):
+    def cached(number, handler, reply):
+        usage = reply["usage"]
+        usage["prompt_tokens_details"] = {"cached_tokens": usage["prompt_tokens"]}
+
+    server.fault, tables = cached, "[price]\ninput = 3\noutput = 3\ncache_read = 0.1\n"
+    project = make_project(tmp_path, agent=server.agent(), lessons=["Hi. " * 2000], tables=tables)
+    run(project)
+    forecast = run(project, repeats=2, dry_run=True)
+    assert forecast.cost == pytest.approx(run(project, repeats=2).spent)
 
 
 def test_a_prompt_that_moderation_refuses_is_missing_data(tmp_path, server):
