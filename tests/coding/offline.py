@@ -1,6 +1,7 @@
 """One real coding CLI against a simulated provider. test_real_clis.py runs this file."""
 
 import json
+import math
 import os
 import socket
 import subprocess
@@ -181,11 +182,25 @@ def test_loaded_agrees_with_what_the_model_was_sent(project, provider):
     assert study.loaded == sent
 
 
+def after_the_subagent():
+    """Codex's parent does not wait, so it is kept busy until a second after its subagent ends."""
+    pauses_left = [math.inf if NAME == "codex" else 0]
+
+    def step(body):
+        if "x-openai-subagent" in body:
+            pauses_left[0] = 1
+        elif pauses_left[0]:
+            pauses_left[0] -= 1
+            return KIND.shell("sleep 1")
+        return "Done."
+
+    return step
+
+
 def test_an_opened_skill_and_a_subagent_are_accounted_for(project, provider):
     made = project({"release/SKILL.md": SKILL, "other/SKILL.md": SKILL.replace("release", "other")})
-    pause = [KIND.shell("sleep 1")] if NAME == "codex" else []  # its parent does not wait
     finish = [Call("complete_task", {"result": "Seen."})] if NAME == "gemini" else []
-    provider.script = [KIND.skill, KIND.subagent, *pause, *pause, *finish, "Done."]
+    provider.script = [KIND.skill, KIND.subagent, *finish, after_the_subagent()]
     outcome = trial(made)
     assert "SKILL-BODY" not in provider.bodies[0]
     assert "SKILL-BODY" in provider.bodies[1]
