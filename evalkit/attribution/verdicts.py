@@ -72,8 +72,8 @@ def _verdict(findings: Findings, j: int) -> tuple[Verdict, str]:
         reasons = ("raises success", "lowers success"), ("saves work", "causes more work")
         on_cost, (change, error) = _rests_on_cost(findings, j), findings.success[:, j]
         is_weighed = not on_cost and change * (-1 if sign else 1) < -_Z * error
-        reason = reasons[on_cost][sign] + " on the tasks that are worth most" * bool(is_weighed)
-        return "harms" if sign else "helps", reason
+        where = " on the tasks that are worth most" if is_weighed else ""
+        return "harms" if sign else "helps", reasons[on_cost][sign] + where
     if findings.found[:, j].any():
         return "undecided", "it has an effect, but its gains and costs are close"
     if findings.tied_to_losses[j]:

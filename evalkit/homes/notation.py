@@ -85,7 +85,7 @@ def parts_of(tag: str) -> list[str]:
     return [" ".join(part.split()).strip("*_`") for part in _SEPARATOR.split(tag)]
 
 
-def is_surely_tag(text: str) -> bool:
+def _is_surely_tag(text: str) -> bool:
     """Unlike "2024-06-20" or "Reported flaky upstream", which a lesson could be saying."""
     parts = parts_of(text)
     dated = any(map(_is_date, parts))
@@ -102,7 +102,7 @@ def is_surely_tag(text: str) -> bool:
 
 def is_tag(text: str) -> bool:
     looks_it = any(LEVEL.match(part) or _is_date(part) for part in parts_of(text))
-    return looks_it or is_surely_tag(text)
+    return looks_it or _is_surely_tag(text)
 
 
 def _is_date(part: str) -> bool:
@@ -117,7 +117,7 @@ def tags(text: str, *, sure: bool = False) -> Iterator[re.Match[str]]:
     for match in _BRACKETS.finditer(text):
         before = text[max(0, match.start() - 40) : match.start()].rstrip(" \t\r\n*_`\"'")
         doubted = sure or (before[-1:].isalnum() and _SENTENCE_GOES_ON.match(text, match.end()))
-        if is_surely_tag(match[1]) if doubted else is_tag(match[1]):
+        if _is_surely_tag(match[1]) if doubted else is_tag(match[1]):
             yield match
 
 

@@ -80,8 +80,10 @@ class Gate:
             if relation.kind == "conflict":
                 continue
             if other.status == "hypothesis" and not hypothesis:
-                if not _CHILD.search(other.text):  # which could be a hypothesis of its own
-                    leaving += {self.home.by_id[other.id]} - set(leaving)
+                written = self.home.by_id[other.id]
+                # A child could be a hypothesis of its own.
+                if not _CHILD.search(other.text) and written not in leaving:
+                    leaving.append(written)
             elif why := _why_not_a_sighting(other, relation, wording, bool(replaces)):
                 return self._refuse(why, other)
             else:

@@ -65,6 +65,11 @@ class Context:
         nearest = max(inside, default=None)
         return None if nearest and self.home_path.resolve().is_relative_to(nearest) else nearest
 
+    def choose_home(self, given: str | Path | None) -> tuple[str | Path | None, bool]:
+        """The home that a command means, for `load_home`, and whether it is the project's own."""
+        path = given or self.visited_home
+        return path, path is None or Path(path).resolve() == self.home_path.resolve()
+
     def require_own_home(self) -> None:
         if other := self.visited_home:
             raise InputError("this is another client's home; work from the project's folder", other)

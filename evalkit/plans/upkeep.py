@@ -26,9 +26,8 @@ class Upkeep:
         self.project = project
         self.today = date.today()
         self.rules = project.config.rules if project.has_config else Rules()
-        home = home or project.visited_home
-        self.is_own = home is None or Path(home).resolve() == project.home_path.resolve()
-        loaded = project.load_home(home)
+        path, self.is_own = project.choose_home(home)
+        loaded = project.load_home(path)
         settings = structs.replace(loaded.settings, client=self._client(loaded))
         self.home = replace(loaded, settings=settings)
         self.ledger = read_ledger(self.home)

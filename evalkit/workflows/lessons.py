@@ -117,9 +117,8 @@ class Lessons(Result):
 
 def lessons(project: Context, home: str | Path | None = None) -> Lessons:
     """The lessons of the project's home, with their scores, or those of another `home`."""
-    home = home or project.visited_home
-    own = home is None or Path(home).resolve() == project.home_path.resolve()
-    loaded = project.load_home(home)
+    path, own = project.choose_home(home)
+    loaded = project.load_home(path)
     return Lessons.of(loaded, current_scores(project, loaded) if own else Scored())
 
 

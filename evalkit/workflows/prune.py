@@ -110,9 +110,10 @@ def prune(
     project.require_own_home()
     home = project.load_home()
     ledger, used = read_ledger(home), retrievals(project)
-    if apply and not (ids or dry_run):
-        _regrade_for_free(project)
     scored = Scored() if ids else current_scores(project, home)
+    if scored.stale and apply and not dry_run:
+        _regrade_for_free(project)
+        scored = current_scores(project, home)
     study = Study(project) if scored.scores else None
     if study:
         study.home = home
@@ -172,10 +173,9 @@ def prune(
 
 def _regrade_for_free(project: Context) -> None:
     """What is written must rest on all the evidence, though a grader has changed."""
-    if current_scores(project).stale:
-        study = Study(project)
-        with Session(study, "check") as session:
-            session.regrade([task for task in study.tasks if not task.judged])
+    study = Study(project)
+    with Session(study, "check") as session:
+        session.regrade([task for task in study.tasks if not task.judged])
 
 
 def _with_probes(proposal: Proposal, home: Home, scored: Scored) -> Proposal:
